@@ -1,0 +1,50 @@
+// The functions that every backend defines, for float and double. bindings.cpp exports them.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "common/problem.h"
+
+namespace pm {
+
+// Tests and tuning sweeps force a path. One that cannot serve a problem leaves the choice
+// automatic.
+enum class Path { automatic, brute, tree, wide };
+
+struct Context {
+  int threads;  // CPU
+  int device;   // CUDA; the caller restores the current device
+  uintptr_t stream;
+  bool deterministic;  // CUDA: the backward pass must not depend on the order of atomics
+  Path path;
+  // CUDA: uninitialised memory from torch's allocator, aligned to 256 bytes, valid for the work
+  // that this call puts on the stream. About 3 us a call.
+  std::function<void*(size_t)> allocate;
+};
+
+// CPU: the SIMD levels that this processor can run, lowest first. CUDA: the architectures built.
+std::vector<std::string> targets();
+
+// Fills the neighbours of each querying side.
+template <class T>
+void search(const Context&, const Search<T>&);
+
+// `upstream` holds the gradient of each querying side's distances; entries of missing neighbours
+// may hold anything.
+template <class T>
+void search_backward(const Context&, const Search<T>&, const T* const upstream[2],
+                     const Gradients<T>&);
+
+// Searches and scores. The neighbours are null on both sides when the caller has no use for them;
+// memory then must not grow with pairs times points. The values have the same bits either way.
+template <class T>
+void score(const Context&, const Search<T>&, const Score<T>&);
+
+// `upstream` is the gradient of the values; the neighbours, scales and values are those of score().
+template <class T>
+void score_backward(const Context&, const Search<T>&, const Score<T>&, const T* upstream,
+                    const Gradients<T>&);
+
+}  // namespace pm

@@ -1,0 +1,124 @@
+// The Python face of a backend. It takes addresses and sizes, so no torch header is needed and one
+// binary serves every torch version. pointmetrics/_kernels.py checks the tensors behind them.
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <tuple>
+
+#include "common/backend.h"
+
+namespace py = pybind11;
+
+namespace pm {
+namespace {
+
+using Address = uintptr_t;
+using Addresses = std::pair<Address, Address>;
+// is_double, threads, device, stream, deterministic, path, allocate
+using ContextArgs = std::tuple<bool, int, int, Address, bool, int, py::object>;
+// points, lengths, count, size, dim
+using CloudsArgs = std::tuple<Address, Address, int64_t, int, int>;
+// table, count
+using PairsArgs = std::pair<Address, int64_t>;
+// queries, distances, indices
+using SideArgs = std::tuple<bool, Address, Address>;
+// x, y, pairs, k, distance, x's side, y's side
+using SearchArgs = std::tuple<CloudsArgs, CloudsArgs, PairsArgs, int, int, SideArgs, SideArgs>;
+// table, alpha, beta, delta, components, tied
+using MixtureArgs = std::tuple<Address, double, double, double, int, bool>;
+// term, mean, mixture, given_scales, scale, scales, values
+using ScoreArgs = std::tuple<int, bool, MixtureArgs, Address, double, Address, Address>;
+
+template <class T>
+T* at(Address address) {
+  return reinterpret_cast<T*>(address);
+}
+
+template <class T>
+Clouds<T> to_clouds(const CloudsArgs& args) {
+  const auto& [points, lengths, count, size, dim] = args;
+  return {at<T>(points), at<int64_t>(lengths), count, size, dim};
+}
+
+template <class T>
+Neighbors<T> to_neighbors(const SideArgs& args) {
+  return {at<T>(std::get<1>(args)), at<int64_t>(std::get<2>(args))};
+}
+
+template <class T>
+Search<T> to_search(const SearchArgs& args) {
+  const auto& [x, y, pairs, k, distance, of_x, of_y] = args;
+  return {{to_clouds<T>(x), to_clouds<T>(y)},
+          {at<int64_t>(pairs.first), pairs.second},
+          k,
+          Distance(distance),
+          {std::get<0>(of_x), std::get<0>(of_y)},
+          {to_neighbors<T>(of_x), to_neighbors<T>(of_y)}};
+}
+
+template <class T>
+Score<T> to_score(const ScoreArgs& args) {
+  const auto& [term, mean, mixture, given_scales, scale, scales, values] = args;
+  const auto& [table, alpha, beta, delta, components, tied] = mixture;
+  return {Term(term),          mean,  {at<double>(table), alpha, beta, delta, components, tied},
+          at<T>(given_scales), scale, at<T>(scales),
+          at<T>(values)};
+}
+
+template <class T>
+Gradients<T> to_gradients(Addresses clouds, Address mixture = 0) {
+  return {{at<T>(clouds.first), at<T>(clouds.second)}, at<double>(mixture)};
+}
+
+// Calls body(context, float or double) without the GIL.
+template <class Body>
+void run(const ContextArgs& args, Body&& body) {
+  const auto& [is_double, threads, device, stream, deterministic, path, allocator] = args;
+  const auto allocate = [callback = py::handle(allocator)](size_t bytes) {
+    py::gil_scoped_acquire gil;
+    return at<void>(callback(bytes).cast<Address>());
+  };
+  const Context context{threads, device, stream, deterministic, Path(path), allocate};
+  py::gil_scoped_release released;
+  is_double ? body(context, double{}) : body(context, float{});
+}
+
+}  // namespace
+
+PYBIND11_MODULE(PM_MODULE, module) {
+  module.def("targets", &targets);
+
+  module.def("search", [](const ContextArgs& args, const SearchArgs& problem) {
+    run(args, [&](const Context& context, auto real) {
+      search(context, to_search<decltype(real)>(problem));
+    });
+  });
+
+  module.def("search_backward", [](const ContextArgs& args, const SearchArgs& problem,
+                                   Addresses upstream, Addresses gradients) {
+    run(args, [&](const Context& context, auto real) {
+      using T = decltype(real);
+      const T* const sides[2] = {at<T>(upstream.first), at<T>(upstream.second)};
+      search_backward(context, to_search<T>(problem), sides, to_gradients<T>(gradients));
+    });
+  });
+
+  module.def("score", [](const ContextArgs& args, const SearchArgs& problem, const ScoreArgs& how) {
+    run(args, [&](const Context& context, auto real) {
+      using T = decltype(real);
+      score(context, to_search<T>(problem), to_score<T>(how));
+    });
+  });
+
+  module.def("score_backward",
+             [](const ContextArgs& args, const SearchArgs& problem, const ScoreArgs& how,
+                Address upstream, Addresses gradients, Address mixture_gradient) {
+               run(args, [&](const Context& context, auto real) {
+                 using T = decltype(real);
+                 score_backward(context, to_search<T>(problem), to_score<T>(how), at<T>(upstream),
+                                to_gradients<T>(gradients, mixture_gradient));
+               });
+             });
+}
+
+}  // namespace pm

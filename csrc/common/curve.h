@@ -1,0 +1,28 @@
+// Positions along a Hilbert curve, by Skilling's transform ("Programming the Hilbert curve", 2004).
+#pragma once
+
+#include "common/math.h"
+
+namespace pm {
+
+// `cell` holds `axes` grid coordinates of `bits` bits each and is overwritten. U is an integer, or
+// a vector of them, with room for axes * bits bits besides any sign; axes * bits is at most 32.
+template <class U>
+PM_INLINE U hilbert_code(U* cell, int axes, int bits) {
+  U code{};
+  for (int bit = bits - 1; bit >= 0; --bit) {
+    const U lower = U{} + ((1 << bit) - 1);
+    for (int axis = 0; axis < axes; ++axis) {
+      const U set = (cell[axis] >> bit) & 1;
+      code = (code << 1) | set;
+      // A set bit mirrors the first axis below this level; a clear one swaps it with this axis.
+      const U swapped = (cell[0] ^ cell[axis]) & lower;
+      cell[0] ^= set != 0 ? lower : swapped;
+      cell[axis] ^= set != 0 ? U{} : swapped;
+    }
+  }
+  for (int shift = 1; shift < 32; shift *= 2) code ^= code >> shift;  // from Gray code
+  return code;
+}
+
+}  // namespace pm

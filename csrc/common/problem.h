@@ -1,0 +1,106 @@
+// What a kernel is asked to do. Every array is dense and row-major, and lies on the kernel's
+// device.
+#pragma once
+
+#include "common/math.h"
+
+namespace pm {
+
+enum class Distance { squared, euclidean, manhattan };
+
+// A padded batch, (count, size, dim). Python keeps size at or below 2^30 and dim at 1 or more.
+template <class T>
+struct Clouds {
+  const T* points;
+  const int64_t* lengths;  // null: every cloud is full
+  int64_t count;
+  int size;
+  int dim;
+
+  PM_INLINE int64_t offset(int64_t cloud) const { return cloud * size * dim; }
+  PM_INLINE const T* cloud(int64_t cloud) const { return points + offset(cloud); }
+
+  // Lengths on a GPU arrive unchecked. An impossible one spoils its pairs, and counts as full.
+  PM_INLINE bool possible(int64_t cloud) const {
+    return !lengths || (lengths[cloud] >= 0 && lengths[cloud] <= size);
+  }
+  PM_INLINE int length(int64_t cloud) const {
+    return lengths && possible(cloud) ? int(lengths[cloud]) : size;
+  }
+};
+
+// Which cloud of x meets which cloud of y. A cloud may take part in many pairs, or in none.
+struct Pairs {
+  const int64_t* table;  // (count, 2); null: cloud i meets cloud i
+  int64_t count;
+
+  // Side 0 is x and side 1 is y.
+  PM_INLINE int64_t cloud(int64_t pair, int side) const {
+    return table ? table[2 * pair + side] : pair;
+  }
+};
+
+// One side's neighbours in the other side, (pairs, size, k), ascending by (distance, index).
+//  - A padded query, or a rank past the other cloud's length: +inf and -1.
+//  - A spoiled pair (an impossible length, or a non-finite coordinate within a length, on either
+//    side): NaN and -1 at every rank of every unpadded query.
+//  - A distance that overflows: +inf and a real index.
+template <class T>
+struct Neighbors {
+  T* distances;
+  int64_t* indices;
+};
+
+// Index 0 of each array is x and index 1 is y.
+template <class T>
+struct Search {
+  Clouds<T> clouds[2];
+  Pairs pairs;
+  int k;
+  Distance distance;
+  bool queries[2];  // whose points look for neighbours; at least one side
+  Neighbors<T> neighbors[2];
+};
+
+// What each neighbour's distance adds to a score.
+enum class Term { distance, gps, gps_loss };
+
+// The K x M Gumbel components, K being the search's k.
+struct Mixture {
+  const double* table;  // (3, K, M): alpha, beta, delta; null: the three numbers below, with M = 1
+  double alpha, beta, delta;
+  int components;  // M; 1 for Term::distance
+  bool tied;       // delta is alpha^(-1/beta), whatever is stored
+};
+
+// One number per pair: the terms of every query, rank and component, summed or averaged within each
+// querying side, and the sides added. Missing neighbours are left out. It is NaN for a spoiled
+// pair, an empty cloud on either side, invalid parameters or a scale that is not positive.
+template <class T>
+struct Score {
+  Term term;
+  bool mean;
+  Mixture mixture;
+  // GPS divides distances by given_scales[pair] if there are any, else by `scale` if that is not 0,
+  // else by the y cloud's root-mean-square radius about its centroid (1 if that is 0).
+  const T* given_scales;
+  double scale;
+  T* scales;  // (pairs): the divisor used, written forward and read backward; GPS only
+  T* values;  // (pairs)
+
+  // What one side's sum of terms is multiplied by.
+  PM_INLINE double weight(int queries, int candidates, int k) const {
+    return mean ? 1.0 / (double(queries) * (k < candidates ? k : candidates) * mixture.components)
+                : 1.0;
+  }
+};
+
+// Written whole by a backward kernel: 0 on padding and on clouds in no pair, and NaN on the
+// unpadded points of both clouds of a pair whose result is NaN.
+template <class T>
+struct Gradients {
+  T* clouds[2];     // each shaped as its clouds; null: not wanted
+  double* mixture;  // (3, K, M), summed over the pairs; null: not wanted
+};
+
+}  // namespace pm
