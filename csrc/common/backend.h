@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "common/problem.h"
+#include "common/transport.h"
 
 namespace pm {
 
@@ -46,5 +47,11 @@ void score(const Context&, const Search<T>&, const Score<T>&);
 template <class T>
 void score_backward(const Context&, const Search<T>&, const Score<T>&, const T* upstream,
                     const Gradients<T>&);
+
+template <class T>
+__attribute__((weak)) void match(const Context&, const Matching<T>&);
+
+template <class T>
+__attribute__((weak)) void soft_match(const Context&, const SoftMatching<T>&);
 
 }  // namespace pm

@@ -40,6 +40,8 @@ Clouds<T> to_clouds(const CloudsArgs& args) {
   return {at<T>(points), at<int64_t>(lengths), count, size, dim};
 }
 
+Pairs to_pairs(PairsArgs args) { return {at<int64_t>(args.first), args.second}; }
+
 template <class T>
 Neighbors<T> to_neighbors(const SideArgs& args) {
   return {at<T>(std::get<1>(args)), at<int64_t>(std::get<2>(args))};
@@ -49,7 +51,7 @@ template <class T>
 Search<T> to_search(const SearchArgs& args) {
   const auto& [x, y, pairs, k, distance, of_x, of_y] = args;
   return {{to_clouds<T>(x), to_clouds<T>(y)},
-          {at<int64_t>(pairs.first), pairs.second},
+          to_pairs(pairs),
           k,
           Distance(distance),
           {std::get<0>(of_x), std::get<0>(of_y)},
@@ -119,6 +121,36 @@ PYBIND11_MODULE(PM_MODULE, module) {
                                 to_gradients<T>(gradients, mixture_gradient));
                });
              });
+
+  module.def("match",
+             [](const ContextArgs& args, const CloudsArgs& x, const CloudsArgs& y, PairsArgs pairs,
+                int distance, double rtol, int64_t max_rounds, Address cutoffs, Address costs,
+                Address lower_bounds, Address converged, Addresses partners) {
+               run(args, [&](const Context& context, auto real) {
+                 using T = decltype(real);
+                 match(context, Matching<T>{{to_clouds<T>(x), to_clouds<T>(y)},
+                                            to_pairs(pairs),
+                                            Distance(distance),
+                                            rtol,
+                                            max_rounds,
+                                            at<T>(cutoffs),
+                                            at<T>(costs),
+                                            at<T>(lower_bounds),
+                                            at<bool>(converged),
+                                            {at<T>(partners.first), at<int64_t>(partners.second)}});
+               });
+             });
+
+  module.def("soft_match", [](const ContextArgs& args, const CloudsArgs& x, const CloudsArgs& y,
+                              PairsArgs pairs, Address costs, Addresses gradients) {
+    run(args, [&](const Context& context, auto real) {
+      using T = decltype(real);
+      soft_match(context, SoftMatching<T>{{to_clouds<T>(x), to_clouds<T>(y)},
+                                          to_pairs(pairs),
+                                          at<T>(costs),
+                                          {at<T>(gradients.first), at<T>(gradients.second)}});
+    });
+  });
 }
 
 }  // namespace pm
