@@ -1,0 +1,108 @@
+#include "cpu/tree.h"
+
+#include <numeric>
+
+#include "cpu/order.h"
+#include "cpu/parallel.h"
+#include "cpu/simd.h"
+
+namespace pm {
+namespace {
+
+constexpr int kTilesPerTask = 512;
+
+template <class T>
+PM_INLINE T least(const T* sixteen) {
+  Vec<T> result = load(sixteen);
+  for (int i = kLanes<T>; i < kTile; i += kLanes<T>) result = vmin(result, load(sixteen + i));
+  return min_across(result)[0];
+}
+
+// Leaves out the +inf that fills a tile.
+template <class T>
+PM_INLINE T greatest(const T* sixteen) {
+  Vec<T> result = splat(-kInfinity<T>);
+  for (int i = 0; i < kTile; i += kLanes<T>) {
+    const Vec<T> some = load(sixteen + i);
+    result = some < kInfinity<T> ? vmax(result, some) : result;
+  }
+  return max_across(result)[0];
+}
+
+template <class T, class Dim>
+PM_INLINE void fill_tile(Tree<T>& tree, const T* points, int64_t tile, Dim dim) {
+  T* __restrict target = &tree.coordinates[tile * dim * kTile];
+  const int32_t* ids = &tree.ids[tile * kTile];
+  const int filled = std::min<int64_t>(kTile, tree.count - tile * kTile);
+  if (filled < kTile) std::fill_n(target, int64_t(dim) * kTile, kInfinity<T>);
+  for (int slot = 0; slot < filled; ++slot) {
+    const T* point = points + int64_t(ids[slot]) * dim;
+    for (int64_t axis = 0; axis < dim; ++axis) target[axis * kTile + slot] = point[axis];
+  }
+}
+
+// Writes the box of `child` into its parent on `level`.
+template <class T>
+PM_INLINE void enclose(Tree<T>& tree, int level, int64_t child, bool present) {
+  const int64_t parent = tree.node(level, child / kTile), rows = int64_t(tree.dim) * kTile;
+  T* low = &tree.boxes[parent * 2 * rows + child % kTile];
+  T* high = low + rows;
+  int32_t& lowest_id = tree.lowest_ids[parent * kTile + child % kTile];
+  if (!present) {
+    for (int64_t row = 0; row < rows; row += kTile)
+      low[row] = kInfinity<T>, high[row] = -kInfinity<T>;
+    lowest_id = kNoIndex;
+    return;
+  }
+  const int64_t below = level ? tree.node(level - 1, child) : child;
+  const T* lows = level ? tree.lows(below) : tree.tile(below);
+  const T* highs = level ? tree.highs(below) : lows;
+  for (int64_t row = 0; row < rows; row += kTile)
+    low[row] = least(lows + row), high[row] = greatest(highs + row);
+  lowest_id = least(&(level ? tree.lowest_ids : tree.ids)[below * kTile]);
+}
+
+template <class T>
+void build_boxes(Tree<T>& tree, int threads) {
+  int nodes = 0, width = tree.tiles;
+  do {
+    width = ceil_div(width, kTile);
+    tree.level_start[tree.levels++] = nodes;
+    nodes += width;
+  } while (width > 1);
+  tree.boxes = Buffer<T>(size_t(nodes) * 2 * tree.dim * kTile);
+  tree.lowest_ids = Buffer<int32_t>(size_t(nodes) * kTile);
+
+  int children = tree.tiles;
+  for (int level = 0; level < tree.levels; ++level, children = ceil_div(children, kTile))
+    parallel_ranges(threads, round_up(children, kTile), kTilesPerTask,
+                    [&](int64_t begin, int64_t end) {
+                      for (int64_t child = begin; child < end; ++child)
+                        enclose(tree, level, child, child < children);
+                    });
+}
+
+}  // namespace
+
+template <class T>
+Tree<T>::Tree(const T* points, int count, int dim, bool sorted, int threads)
+    : count(count),
+      dim(dim),
+      tiles(ceil_div(count, kTile)),
+      coordinates(size_t(tiles) * dim * kTile),
+      ids(size_t(tiles) * kTile) {
+  std::iota(ids.data(), ids.data() + count, 0);
+  std::fill(ids.data() + count, ids.data() + tiles * kTile, kNoIndex);
+  if (sorted) sort_along_curve(points, dim, ids.data(), count, threads);
+  parallel_ranges(threads, tiles, kTilesPerTask, [&](int64_t begin, int64_t end) {
+    for (int64_t tile = begin; tile < end; ++tile)
+      dim == 3 ? fill_tile(*this, points, tile, std::integral_constant<int, 3>{})
+               : fill_tile(*this, points, tile, dim);
+  });
+  if (sorted && count) build_boxes(*this, threads);
+}
+
+template struct Tree<float>;
+template struct Tree<double>;
+
+}  // namespace pm
