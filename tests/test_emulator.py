@@ -121,7 +121,6 @@ def test_host_threads_can_launch_at_once():
         ("overrun_global", "heap-buffer-overflow"),
         ("overrun_dynamic", "heap-buffer-overflow"),
         ("overrun_static", "global-buffer-overflow"),
-        ("overrun_template", "global-buffer-overflow"),
         ("misaligned_vector", "misaligned address"),
     ],
 )

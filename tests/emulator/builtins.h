@@ -128,12 +128,18 @@ inline float __frsqrt_rn(float a) { return rsqrtf(a); }
 
 namespace emulator {
 
+template <class T>
+T opaque(T value) {
+  const volatile T copy = value;
+  return copy;
+}
+
 // The volatiles keep the arithmetic between the two changes of mode.
 template <class T, class Operation, class... Operands>
-T rounded(int mode, Operation operation, volatile Operands... operands) {
+T rounded(int mode, Operation operation, Operands... operands) {
   if (mode == FE_TONEAREST) return T(operation(operands...));
   fesetround(mode);
-  const volatile T result = T(operation(operands...));
+  const T result = opaque(T(operation(opaque(operands)...)));
   fesetround(FE_TONEAREST);
   return result;
 }

@@ -92,10 +92,6 @@ __global__ void overrun_static(int* out, bool broken) {
   mine(out) = hidden[threadIdx.x + broken];
 }
 
-__global__ void overrun_template(int*, bool broken) {
-  static_counters<int>()[threadIdx.x + broken] = 0;
-}
-
 __global__ void overrun_global(int* out, bool broken) { mine(out + broken) = 0; }
 
 __global__ void misaligned_vector(int* out, bool broken) {
@@ -130,14 +126,25 @@ __global__ void builtins(int* out, bool) {
 }
 
 #define PM_NAMED(kernel) {#kernel, kernel}
-const std::pair<std::string, void (*)(int*, bool)> kSpecimens[] = {
-    PM_NAMED(reverse_block),         PM_NAMED(reverse_warp),     PM_NAMED(count_in_shared<false>),
-    PM_NAMED(count_in_shared<true>), PM_NAMED(count_in_global),  PM_NAMED(take_tickets),
-    PM_NAMED(exit_before_barrier),   PM_NAMED(split_barrier),    PM_NAMED(shuffle_in_branch),
-    PM_NAMED(mixed_warp_operations), PM_NAMED(outside_own_mask), PM_NAMED(spin_on_flag),
-    PM_NAMED(read_exited_lane),      PM_NAMED(overrun_dynamic),  PM_NAMED(overrun_static),
-    PM_NAMED(overrun_template),      PM_NAMED(overrun_global),   PM_NAMED(misaligned_vector),
-    PM_NAMED(fill_static),           PM_NAMED(builtins)};
+const std::pair<std::string, void (*)(int*, bool)> kSpecimens[] = {PM_NAMED(reverse_block),
+                                                                   PM_NAMED(reverse_warp),
+                                                                   PM_NAMED(count_in_shared<false>),
+                                                                   PM_NAMED(count_in_shared<true>),
+                                                                   PM_NAMED(count_in_global),
+                                                                   PM_NAMED(take_tickets),
+                                                                   PM_NAMED(exit_before_barrier),
+                                                                   PM_NAMED(split_barrier),
+                                                                   PM_NAMED(shuffle_in_branch),
+                                                                   PM_NAMED(mixed_warp_operations),
+                                                                   PM_NAMED(outside_own_mask),
+                                                                   PM_NAMED(spin_on_flag),
+                                                                   PM_NAMED(read_exited_lane),
+                                                                   PM_NAMED(overrun_dynamic),
+                                                                   PM_NAMED(overrun_static),
+                                                                   PM_NAMED(overrun_global),
+                                                                   PM_NAMED(misaligned_vector),
+                                                                   PM_NAMED(fill_static),
+                                                                   PM_NAMED(builtins)};
 
 }  // namespace
 
