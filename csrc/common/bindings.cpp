@@ -80,7 +80,7 @@ void run(const ContextArgs& args, Body&& body) {
     py::gil_scoped_acquire gil;
     return at<void>(callback(bytes).cast<Address>());
   };
-  Context context{threads, device, stream, deterministic, Path(path), allocate};
+  const Context context{threads, device, stream, deterministic, Path(path), allocate};
   py::gil_scoped_release released;
   is_double ? body(context, double{}) : body(context, float{});
 }

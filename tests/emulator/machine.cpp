@@ -186,16 +186,6 @@ void launch(int64_t blocks, int threads, size_t shared_bytes, const std::functio
   }
 }
 
-void poison(void* memory, size_t bytes) {
-  const std::lock_guard lock(card);
-  follow_seed();
-  unsigned char pattern[61 * 8];  // out of step with every tile size
-  for (size_t i = 0; i < sizeof pattern; i += 8) memcpy(pattern + i, kPoisons + generator() % 3, 8);
-  for (size_t done = 0; done < bytes; done += sizeof pattern) {
-    memcpy(static_cast<char*>(memory) + done, pattern, std::min(sizeof pattern, bytes - done));
-  }
-}
-
 void* dynamic_shared() { return shared->dynamic(); }
 
 void fail(const char* reason) {

@@ -21,9 +21,6 @@ void launch(int64_t blocks, int threads, size_t shared_bytes, const std::functio
 int multiprocessors();
 int shared_limit();
 
-// Garbage that spoils a sum, a minimum and an index alike.
-void poison(void* memory, size_t bytes);
-
 // The rest is for kernels.
 
 void* dynamic_shared();

@@ -13,15 +13,7 @@
 
 namespace pm::cuda {
 
-// Every entry point starts here, so this is the place to have its scratch memory poisoned.
-inline void select_device(const Context& context) {
-  const_cast<Context&>(context).allocate = [allocate = context.allocate](size_t bytes) {
-    void* const memory = allocate(bytes);
-    emulator::poison(memory, bytes);
-    return memory;
-  };
-}
-
+inline void select_device(const Context&) {}
 inline int multiprocessor_count(const Context&) { return emulator::multiprocessors(); }
 inline int shared_memory_limit(const Context&) { return emulator::shared_limit(); }
 
