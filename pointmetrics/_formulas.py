@@ -1,0 +1,111 @@
+"""Every result as a differentiable torch formula of the neighbours' indices.
+
+The twin is made of these, and so is any call that torch itself must differentiate. Values that
+must not count are replaced before any product is taken, since 0 * NaN would reach the gradient.
+"""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from pointmetrics import _gumbel
+from pointmetrics._problem import QUERYING_SIDES, Clouds, Neighbors, Scoring
+
+
+def measure(differences: Tensor, distance: str) -> Tensor:
+    """What a search ranks by: the distance, or for the Euclidean distance its square."""
+    return (differences.abs() if distance == "manhattan" else differences * differences).sum(-1)
+
+
+def measure_to_distance(measures: Tensor, distance: str) -> Tensor:
+    if distance != "euclidean":
+        return measures
+    zero = measures == 0
+    return torch.where(zero, 0, torch.where(zero, 1, measures).sqrt())
+
+
+def spoiler(clouds: Clouds, spoiled: Tensor) -> Tensor:
+    """Per pair: 0, or if spoiled a NaN that sends NaN gradients to both clouds' unpadded points."""
+    x_sums, y_sums = (
+        clouds.per_pair(torch.where(clouds.unpadded(i), clouds.points(i).sum(2), 0).sum(1), i)
+        for i in (0, 1)
+    )
+    sums = torch.where(spoiled, x_sums + y_sums, 0)
+    return sums * torch.where(spoiled, math.nan, 0.0).to(sums.dtype)
+
+
+def spoil(clouds: Clouds, values: Tensor) -> Tensor:
+    """Makes NaN, gradients included, of the pairs that have an empty cloud or a NaN value."""
+    x_empty, y_empty = (clouds.per_pair(clouds.lengths(i) == 0, i) for i in (0, 1))
+    return values + spoiler(clouds, x_empty | y_empty | values.isnan())
+
+
+def distances(clouds: Clouds, side: int, found: Tensor, indices: Tensor, distance: str) -> Tensor:
+    """Recomputes the distances that a search `found` for one side, as a function of the clouds."""
+    other = 1 - side
+    queries, candidates = clouds.per_pair(clouds.points(side), side), clouds.points(other)
+    count, size, dim = candidates.shape
+    spoiled = found.isnan()
+    nans = spoiler(clouds, spoiled.flatten(1).any(1))
+    missing = torch.where(spoiled, nans[:, None, None], math.inf)
+    if size == 0:
+        return missing
+    starts = clouds.per_pair(torch.arange(count, device=indices.device) * size, other)
+    rows = starts[:, None, None] + indices.clamp(min=0)
+    partners = candidates.flatten(0, 1).index_select(0, rows.flatten()).view(*rows.shape, dim)
+    real = indices >= 0
+    differences = torch.where(real[..., None], queries[:, :, None] - partners, 0)
+    return torch.where(real, measure_to_distance(measure(differences, distance), distance), missing)
+
+
+def neighbors(clouds: Clouds, found: Neighbors, distance: str, direction: str) -> Neighbors:
+    """`distances` for each querying side."""
+    sides = [found.x_distances, found.y_distances]
+    for side in QUERYING_SIDES[direction]:
+        sides[side] = distances(clouds, side, *found.of(side), distance)
+    return Neighbors(sides[0], sides[1], found.x_indices, found.y_indices)
+
+
+def scales(clouds: Clouds, scoring: Scoring) -> Tensor:
+    """What GPS divides each pair's distances by."""
+    if scoring.scales is not None:
+        return scoring.scales
+    if scoring.scale:
+        return clouds.x.new_full((clouds.pair_count,), scoring.scale)
+    y, real = clouds.y.detach(), clouds.unpadded(1)[..., None]
+    lengths = clouds.lengths(1).clamp(min=1)
+    offsets = torch.where(real, y - y[:, :1], 0)  # far from the origin, a plain mean loses digits
+    centred = torch.where(real, offsets - (offsets.sum(1) / lengths[:, None])[:, None], 0)
+    radii = (centred.square().sum((1, 2)) / lengths).sqrt()
+    return clouds.per_pair(torch.where(radii == 0, 1, radii), 1)
+
+
+def score(
+    clouds: Clouds,
+    scoring: Scoring,
+    found: Neighbors,
+    weights: Sequence[Tensor | None] = (None, None),
+) -> Tensor:
+    """One number per pair from its neighbours' distances. `weights` are per cloud and point."""
+    total = clouds.x.new_zeros(clouds.pair_count)
+    gumbel = scoring.term != "distance"
+    if gumbel:
+        mixture, divisors = _gumbel.mixture(scoring, clouds.x), scales(clouds, scoring)
+        total = torch.where(mixture.valid & (divisors > 0), total, math.nan)
+    for side in QUERYING_SIDES[scoring.direction]:
+        lengths, indices = found.of(side)
+        counted = (indices >= 0) | lengths.isnan()
+        terms = torch.where(counted, lengths, 0)
+        if gumbel:
+            components = _gumbel.terms(mixture, terms, divisors, scoring.term)
+            terms = components.mean(3) if scoring.mean else components.sum(3)
+            terms = torch.where(counted, terms, 0)
+        shares, given = counted.to(terms.dtype), weights[side]
+        if given is not None:
+            shares = shares * clouds.per_pair(given, side)[..., None]
+            terms = terms * shares
+        sums = terms.sum((1, 2))
+        total = total + (sums / shares.sum((1, 2)) if scoring.mean else sums)
+    return spoil(clouds, total)

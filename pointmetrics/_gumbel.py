@@ -1,0 +1,78 @@
+"""The Gumbel terms of GPS in torch, by the cancellation-free formulas of csrc/common/gumbel.h."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from pointmetrics._problem import Scoring
+
+_PEAK = 1 / math.e
+
+
+class Mixture(NamedTuple):
+    """(K, M) each. log D is level + beta * (log1p(rate d) if rate > 0 else log(d + delta))."""
+
+    alpha: Tensor
+    beta: Tensor
+    delta: Tensor
+    level: Tensor
+    rate: Tensor
+    valid: Tensor  # one flag for the whole mixture
+
+
+def table_dtype(device: torch.device) -> torch.dtype:
+    return torch.float32 if device.type == "mps" else torch.float64  # MPS has no float64
+
+
+def mixture(scoring: Scoring, like: Tensor) -> Mixture:
+    if scoring.table is None:
+        alpha, beta, delta = (
+            like.new_full((1, 1), number, dtype=table_dtype(like.device))
+            for number in (scoring.alpha, scoring.beta, scoring.delta)
+        )
+    else:
+        alpha, beta, delta = scoring.table.unbind(0)
+    log_alpha = alpha.log()
+    if scoring.tied:
+        rate, level = (log_alpha / beta).exp(), torch.zeros_like(alpha)
+        delta = (-log_alpha / beta).exp()
+    else:
+        shift = torch.where(delta > 0, delta, 1)
+        at_zero = log_alpha + beta * shift.log()
+        near_peak = (delta > 0) & (at_zero.abs() < 1)
+        level = torch.where(near_peak, at_zero, log_alpha)
+        rate = torch.where(near_peak, 1 / torch.where(near_peak, delta, 1), 0)
+    valid = (alpha > 0) & (beta > 0) & (delta >= 0) & (alpha + beta + delta).isfinite()
+    alpha, beta, delta, level, rate = (t.to(like.dtype) for t in (alpha, beta, delta, level, rate))
+    return Mixture(alpha, beta, delta, level, rate, valid.all())
+
+
+def _small_excess(t: Tensor) -> Tensor:
+    """e^t - 1 - t for |t| <= 1/2, by its series. (Inductor's expm1 is exp - 1, which cancels.)"""
+    series = torch.ones_like(t)
+    for n in range(8 if t.dtype == torch.float32 else 15, 2, -1):
+        series = series * t / n + 1
+    return series * t * t / 2
+
+
+def terms(c: Mixture, distances: Tensor, scales: Tensor, term: str) -> Tensor:
+    """(pairs, size, K, M) terms of (pairs, size, K) distances and one scale per pair."""
+    largest = torch.finfo(distances.dtype).max
+    d = (distances.clamp(max=largest) / scales[:, None, None]).clamp(max=largest)[..., None]
+    base = d + c.delta
+    origin = base == 0
+    logarithm = torch.where(
+        c.rate > 0, (d * c.rate).clamp(max=largest).log1p(), torch.where(origin, 1, base).log()
+    )
+    t = (c.level + c.beta * logarithm).clamp(-1000, 7)  # the term is 0 at both ends
+    t = torch.where(origin, -1000, t)
+    excess = torch.where(t.abs() < 0.5, _small_excess(t.clamp(-0.5, 0.5)), t.exp() - 1 - t)
+    # At the origin the term is 0, and so is its slope in delta unless beta is 1.
+    slope = torch.where(c.beta == 1, c.alpha, 0)
+    similarity = (-1 - excess).exp() + slope * torch.where(origin, base, 0)
+    if term == "gps":
+        return similarity
+    small = excess.clamp(max=0.5)
+    return torch.where(excess < 0.5, (small - _small_excess(-small)) * _PEAK, _PEAK - similarity)

@@ -1,0 +1,180 @@
+"""The operators `search` and `score`, and the functions through which every metric calls them.
+
+`search` and `score` here are right under every combination of torch's transforms. An operator's
+own derivative is silently zero under some, so there it supplies only indices, from detached
+inputs, and the values are recomputed in torch.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pointmetrics import _formulas, _kernels, _modes, _twin
+from pointmetrics._operator import Operator
+from pointmetrics._problem import (
+    QUERYING_SIDES,
+    Clouds,
+    Neighbors,
+    Scoring,
+    chunks,
+    pairs_per_chunk,
+)
+
+_NEIGHBORS = "Tensor? x_distances, Tensor? y_distances, Tensor? x_indices, Tensor? y_indices"
+_SEARCH = "int k, str distance, str direction"
+_SCORING = (
+    f"Tensor? table, Tensor? scales, {_SEARCH}, str term, bool mean, "
+    "float alpha, float beta, float delta, bool tied, float scale"
+)
+
+
+def search(
+    clouds: Clouds, k: int, distance: str, direction: str, *, allow_empty: bool = True
+) -> Neighbors:
+    """Each querying side's neighbours, with differentiable distances."""
+    if _modes.transformed():
+        found = Neighbors(*_search(*clouds.detach(), k, distance, direction, allow_empty))
+        return _formulas.neighbors(clouds, found, distance, direction)
+    return Neighbors(*_search(*clouds, k, distance, direction, allow_empty))
+
+
+def score(
+    clouds: Clouds, scoring: Scoring, weights: Sequence[Tensor | None] | None = None
+) -> Tensor:
+    """One differentiable number per pair. `weights` are each side's, per cloud and point."""
+    table, scales = scoring.table, scoring.scales
+    if weights is not None or _modes.transformed() or (scales is not None and scales.requires_grad):
+        return _unfused_score(clouds, scoring, weights or (None, None))
+    keep = (
+        torch.is_grad_enabled()
+        and (
+            clouds.x.requires_grad
+            or clouds.y.requires_grad
+            or (table is not None and table.requires_grad)
+        )
+        and (clouds.pairs is None or clouds.pair_count <= pairs_per_chunk(clouds, scoring.k))
+    )
+    return _score(*clouds, *scoring, keep)[0]
+
+
+def _unfused_score(clouds: Clouds, scoring: Scoring, weights: Sequence[Tensor | None]) -> Tensor:
+    def compute(part: Clouds, how: Scoring) -> Tensor:
+        found = search(part, how.k, how.distance, how.direction, allow_empty=False)
+        return _formulas.score(part, how, found, weights)
+
+    parts = [(part, how) for _, part, how in chunks(clouds, scoring)]
+    if len(parts) == 1:
+        return compute(clouds, scoring)
+    if _modes.transformed() or not torch.is_grad_enabled():
+        return torch.cat([compute(*part) for part in parts])
+    from torch.utils.checkpoint import checkpoint
+
+    return torch.cat([checkpoint(compute, *part, use_reentrant=False) for part in parts])
+
+
+def score_gradients(
+    clouds: Clouds,
+    scoring: Scoring,
+    values: Tensor,
+    scales: Tensor | None,
+    found: Sequence[Tensor | None],
+    upstream: Tensor,
+    wanted: Sequence[bool],
+) -> Sequence[Tensor | None]:
+    """The gradients of x, y and the table, for any `values` that score the neighbours `found`.
+
+    `found` has the fields of `Neighbors`, and `wanted` three flags.
+    """
+    if _modes.backward_needs_torch(upstream):
+        return _twin.score_backward(clouds, scoring, Neighbors(*found), upstream, wanted)  # type: ignore[arg-type]
+    return _score_backward(*clouds, values, scales, *found, upstream, *scoring, *wanted)
+
+
+def _search_derivative(args: tuple, results: tuple, upstream: tuple, needs: tuple) -> Sequence:
+    clouds, (k, distance, direction, _) = Clouds(*args[:5]), args[5:]
+    # A side whose distances were not used has nothing to pass back.
+    used = tuple(side for side in QUERYING_SIDES[direction] if upstream[side] is not None)
+    if not used:
+        return ()
+    direction = next(name for name, sides in QUERYING_SIDES.items() if sides == used)
+    if any(_modes.backward_needs_torch(upstream[side]) for side in used):
+        found = Neighbors(*results)
+        return _twin.search_backward(clouds, found, upstream, distance, direction, needs[:2])
+    return _search_backward(*clouds, *results, *upstream, k, distance, direction, *needs[:2])
+
+
+def _score_derivative(args: tuple, results: tuple, upstream: tuple, needs: tuple) -> Sequence:
+    clouds, scoring, kept = Clouds(*args[:5]), Scoring(*args[5:-1]), args[-1]
+    (values, scales, *found), (gradient,) = results, upstream
+    if needs[6]:
+        raise RuntimeError("this operator has no gradient for scales; call pointmetrics.gps_loss")
+    wanted = needs[0], needs[1], needs[5]
+    if kept:
+        totals = score_gradients(clouds, scoring, values, scales, found, gradient, wanted)
+    else:
+        totals = ()
+        for rows, part, how in chunks(clouds, scoring):
+            found = _search(*part.detach(), how.k, how.distance, how.direction, True)
+            used = None if how.term == "distance" else scales[rows]
+            shares = score_gradients(part, how, values[rows], used, found, gradient[rows], wanted)
+            if totals:
+                shares = [a if a is None else a + b for a, b in zip(totals, shares, strict=True)]
+            totals = shares
+    return totals[0], totals[1], None, None, None, totals[2]
+
+
+def _flat_score(function: Any) -> Any:
+    def flat(*args: Any) -> tuple:
+        values, scales, found = function(Clouds(*args[:5]), Scoring(*args[5:-1]), args[-1])
+        return values, scales, *found
+
+    return flat
+
+
+def _search_backward_kernel(*args: Any) -> Sequence:
+    clouds, found, upstream = Clouds(*args[:5]), Neighbors(*args[5:9]), args[9:11]
+    k, distance, direction, *wanted = args[11:]
+    return _kernels.search_backward(clouds, found, upstream, k, distance, direction, wanted)
+
+
+def _score_backward_kernel(*args: Any) -> Sequence:
+    clouds, found, scoring = Clouds(*args[:5]), Neighbors(*args[7:11]), Scoring(*args[12:-3])
+    return _kernels.score_backward(clouds, scoring, args[5], args[6], found, args[11], args[-3:])
+
+
+_search = Operator(
+    "search",
+    f"{_SEARCH}, bool allow_empty",
+    results=4,
+    kernel=lambda *args: _kernels.search(Clouds(*args[:5]), *args[5:]),
+    fake=lambda *args: _kernels.new_neighbors(Clouds(*args[:5]), args[5], args[7]),
+    derivative=_search_derivative,
+    differentiable=2,
+)
+_search_backward = Operator(
+    "search_backward",
+    f"{_NEIGHBORS}, Tensor? x_upstream, Tensor? y_upstream, {_SEARCH}, bool of_x, bool of_y",
+    results=2,
+    kernel=_search_backward_kernel,
+    fake=lambda *args: _kernels.new_gradients(args[:2], args[-2:]),
+    check=lambda *args: _kernels.check_indices(Clouds(*args[:5]), args[13], Neighbors(*args[5:9])),
+)
+_score = Operator(
+    "score",
+    f"{_SCORING}, bool keep",
+    results=6,
+    kernel=_flat_score(_kernels.score),
+    fake=_flat_score(_kernels.new_scores),
+    derivative=_score_derivative,
+)
+_score_backward = Operator(
+    "score_backward",
+    f"Tensor values, Tensor? used_scales, {_NEIGHBORS}, Tensor upstream, {_SCORING}, "
+    "bool of_x, bool of_y, bool of_table",
+    results=3,
+    kernel=_score_backward_kernel,
+    fake=lambda *args: _kernels.new_gradients((args[0], args[1], args[12]), args[-3:]),
+    check=lambda *args: _kernels.check_indices(Clouds(*args[:5]), args[16], Neighbors(*args[7:11])),
+)
