@@ -26,7 +26,7 @@ function(add_backend name)
   target_compile_definitions(${name} PRIVATE PM_MODULE=${name})
   # Fused multiply-adds are written out, so that a box's bound rounds as a point's distance does.
   target_compile_options(${name} PRIVATE
-    "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-ffp-contract=off;-fno-math-errno>")
+    "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-ffp-contract=off;-fno-math-errno;-fno-trapping-math>")
   set_source_files_properties("${PROJECT_SOURCE_DIR}/csrc/common/bindings.cpp"
     PROPERTIES COMPILE_OPTIONS -O1)
   set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${POINTMETRICS_OUTPUT}")

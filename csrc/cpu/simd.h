@@ -10,7 +10,14 @@
 #include "common/math.h"
 
 #if defined(__AVX512F__)
+// GCC 12 warns about the undefined vectors that its own intrinsics pass.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
 #include <immintrin.h>
+#pragma GCC diagnostic pop
 #define PM_VECTOR_BYTES 64
 #define PM_X86(name) _mm512_##name
 #elif defined(__AVX2__)
@@ -39,6 +46,8 @@ template <class T>
 using Vec = typename VectorOf<T>::type;
 template <class T>
 constexpr int kLanes = PM_VECTOR_BYTES / sizeof(T);
+template <class T>
+constexpr uint32_t kAllLanes = (1u << kLanes<T>)-1;
 
 // Integers with the width and lane count of T: indices, and the results of comparisons.
 template <class T>

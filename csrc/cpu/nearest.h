@@ -1,0 +1,99 @@
+// The result holder for k = 1. A scan keeps only each lane's least measure and the tile that gave
+// it; the index is looked up in that tile at the end, or sooner if two tiles tie.
+#pragma once
+
+#include "cpu/queries.h"
+#include "cpu/results.h"
+
+namespace pm {
+
+template <class T, bool WithIndices>
+class Nearest {
+ public:
+  using V = Vec<T>;
+
+  explicit Nearest(int) {}
+
+  PM_INLINE void clear() {
+    best_ = splat(kInfinity<T>);
+    tile_ = Ints<T>{};
+    id_ = splat<Int<T>>(kNoIndex);
+  }
+
+  PM_INLINE V bound() const { return best_; }
+
+  // Whether some lane could prefer a point that is at least `least` away, with at least this id.
+  PM_INLINE bool wants(V least, int32_t lowest_id) const {
+    if (at_most_bits(best_, least) != kAllLanes<T>) return true;
+    if constexpr (!WithIndices) return false;
+    const uint32_t tied = at_most_bits(least, best_);
+    return __builtin_expect(tied != 0, 0) && (tied & lane_bits(lowest_id < id_));
+  }
+
+  template <class Q>
+  PM_INLINE void scan(const Q& queries, const Tree<T>& tree, int tile) {
+    V least[4];
+    queries.to_tile(tree.tile(tile), [&](int slot, V measure) __attribute__((always_inline)) {
+      least[slot % 4] = slot < 4 ? measure : vmin(least[slot % 4], measure);
+    });
+    const V measure = vmin(vmin(least[0], least[1]), vmin(least[2], least[3]));
+    if constexpr (WithIndices) {
+      const uint32_t tied = at_most_bits(measure, best_) & at_most_bits(best_, measure);
+      if (__builtin_expect(tied != 0, 0)) break_ties(queries, tree, tile, tied);
+      id_ = measure < best_ ? splat<Int<T>>(kNoIndex) : id_;
+    }
+    tile_ = measure < best_ ? splat<Int<T>>(tile) : tile_;
+    best_ = vmin(best_, measure);
+  }
+
+  // A good tile for the next queries along the curve to start from.
+  PM_INLINE int hint() const { return tile_[kLanes<T> - 1]; }
+
+  template <class Q>
+  PM_INLINE void write(const Q& queries, const Tree<T>& tree, const int32_t* rows, int count,
+                       const Results<T>& results) const {
+    const V distances = measure_to_distance(best_, results.distance);
+    for (int lane = 0; lane < count; ++lane) {
+      const int64_t slot = int64_t(rows[lane]) * results.k;
+      results.distances[slot] = distances[lane];
+      if constexpr (WithIndices) results.indices[slot] = find(queries, tree, tile_[lane], lane);
+    }
+  }
+
+ private:
+  // The lowest id in a tile among the points that are no farther than the lane's best.
+  template <class Q>
+  PM_INLINE int32_t find(const Q& queries, const Tree<T>& tree, int64_t tile, int lane) const {
+    uint32_t hits = 0;
+    for (int slot = 0; slot < kTile; slot += kLanes<T>) {
+      const V measures = queries.accumulate([&](int64_t axis) {
+        return queries[axis][lane] - load(tree.tile(tile) + axis * kTile + slot);
+      });
+      hits |= at_most_bits(measures, splat(best_[lane])) << slot;
+    }
+    const int32_t* ids = &tree.ids[tile * kTile];
+    int32_t id = ids[__builtin_ctz(hits)];
+    for_each_bit(hits & (hits - 1), [&](int slot) { id = std::min(id, ids[slot]); });
+    return id;
+  }
+
+  // An infinite best ties with tile 0, as clear() left it: all its points overflow too, or a scan
+  // of it will replace them.
+  template <class Q>
+  PM_INLINE void break_ties(const Q& queries, const Tree<T>& tree, int tile, uint32_t lanes) {
+    Nearest copy = *this;  // indexing lanes of the members would pin them in memory
+    for_each_bit(lanes, [&](int lane) {
+      if (copy.id_[lane] == kNoIndex)
+        copy.id_[lane] = copy.find(queries, tree, copy.tile_[lane], lane);
+      const int32_t rival = copy.find(queries, tree, tile, lane);
+      if (rival < copy.id_[lane]) copy.id_[lane] = rival, copy.tile_[lane] = tile;
+    });
+    tile_ = copy.tile_, id_ = copy.id_;
+  }
+
+  V best_;
+  Ints<T> tile_;
+  Ints<T> id_;  // kNoIndex until a tie has made it known
+};
+
+}  // namespace pm

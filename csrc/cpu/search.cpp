@@ -1,0 +1,144 @@
+// Runs the chosen search over a batch: prepares each cloud once, and shares out the threads.
+#include "cpu/search.h"
+
+#include <vector>
+
+#include "cpu/parallel.h"
+#include "cpu/traversal.h"
+#include "cpu/tuning.h"
+#include "cpu/wide.h"
+
+namespace pm {
+namespace {
+
+template <class T>
+struct Prepared {
+  const T* points = nullptr;
+  int length = 0;
+  bool spoiled = false;
+  Tree<T> tree;  // empty on the wide path
+
+  Prepared() = default;
+  Prepared(const Clouds<T>& clouds, int64_t cloud, Path path, int threads)
+      : points(clouds.cloud(cloud)),
+        length(clouds.length(cloud)),
+        spoiled(!clouds.possible(cloud) || !all_finite(points, int64_t(length) * clouds.dim)) {
+    if (!spoiled && path != Path::wide)
+      tree = Tree<T>(points, length, clouds.dim, path == Path::tree, threads);
+  }
+};
+
+template <class T>
+void search_clean_pair(const Search<T>& search, Path path, const Prepared<T>* const sides[2],
+                       const Results<T> results[2], int threads) {
+  const Tree<T>* trees[2] = {&sides[0]->tree, &sides[1]->tree};
+  Tree<T> unsorted[2];
+  if (path == Path::wide) {
+    const int dim = search.clouds[0].dim;
+    const T* const points[2] = {sides[0]->points, sides[1]->points};
+    const int lengths[2] = {sides[0]->length, sides[1]->length};
+    const Quantized quantized(points, lengths, dim, threads);
+    for (int side = 0; side < 2; ++side) {
+      if (!quantized.usable)
+        trees[side] = &(unsorted[side] = Tree<T>(points[side], lengths[side], dim, false, threads));
+      else if (search.queries[side])
+        search_wide(quantized, points, lengths, dim, side, results[side], threads);
+    }
+    if (quantized.usable) return;
+  }
+  for (int side = 0; side < 2; ++side)
+    if (search.queries[side]) search_tiles(*trees[side], *trees[1 - side], results[side], threads);
+}
+
+template <class T>
+void search_pair(const Search<T>& search, Path path, int64_t pair,
+                 const Prepared<T>* const sides[2], int threads,
+                 const std::function<void(const Found<T>&)>& receive) {
+  Found<T> found{pair,
+                 {sides[0]->length, sides[1]->length},
+                 sides[0]->spoiled || sides[1]->spoiled,
+                 {},
+                 threads};
+  Buffer<T> scratch[2];
+  Results<T> results[2] = {};
+  for (int side = 0; side < 2; ++side) {
+    if (!search.queries[side]) continue;
+    const int length = found.lengths[side], size = search.clouds[side].size;
+    const auto [distances, indices] = search.neighbors[side];
+    if (distances) {
+      const int64_t start = pair * size * search.k;
+      results[side] = {distances + start, indices + start, search.k, search.distance};
+      results[side].fill(length, size, 0, kInfinity<T>);
+    } else {
+      scratch[side] = Buffer<T>(int64_t(length) * search.k);
+      results[side] = {scratch[side].data(), nullptr, search.k, search.distance};
+    }
+    found.spoiled ? results[side].fill(0, length, 0, kNaN<T>)
+                  : results[side].fill(0, length, found.lengths[1 - side], kInfinity<T>);
+    found.distances[side] = results[side].distances;
+  }
+  if (!found.spoiled && found.lengths[0] && found.lengths[1])
+    search_clean_pair(search, path, sides, results, threads);
+  if (receive) receive(found);
+}
+
+}  // namespace
+
+template <class T>
+void search_pairs(const Context& context, const Search<T>& search,
+                  const std::function<void(const Found<T>&)>& receive) {
+  const Path path = choose_path(search, context.path);
+  const Clouds<T>&x = search.clouds[0], &y = search.clouds[1];
+  const double work = (double(x.size) + y.size) * (x.dim + search.k - 1);
+  const int threads = work * search.pairs.count < kParallelWork ? 1 : context.threads;
+  const bool split = work >= kParallelWork;
+  const bool same =
+      x.points == y.points && x.lengths == y.lengths && x.count == y.count && x.size == y.size;
+
+  if (!search.pairs.table) {
+    parallel_jobs(threads, search.pairs.count, split, [&](int64_t pair, int share) {
+      Prepared<T> prepared[2];
+      // With two threads, a cloud each is the cheapest way to share the sorting.
+      parallel_jobs(share, same ? 1 : 2, share > 2 || x.size > 2 * y.size || y.size > 2 * x.size,
+                    [&](int side, int inner) {
+                      prepared[side] = Prepared<T>(search.clouds[side], pair, path, inner);
+                    });
+      const Prepared<T>* const sides[2] = {&prepared[0], &prepared[!same]};
+      search_pair(search, path, pair, sides, share, receive);
+    });
+    return;
+  }
+
+  const auto slot = [&](int64_t pair, int side) {
+    return search.pairs.cloud(pair, side) + (side && !same ? x.count : 0);
+  };
+  std::vector<Prepared<T>> prepared(x.count + y.count);
+  std::vector<bool> listed(prepared.size());
+  std::vector<int64_t> used;
+  for (int64_t i = 0; i < 2 * search.pairs.count; ++i) {
+    const int64_t cloud = slot(i / 2, i % 2);
+    if (!listed[cloud]) listed[cloud] = true, used.push_back(cloud);
+  }
+  parallel_jobs(threads, used.size(), split, [&](int64_t i, int share) {
+    const bool of_y = used[i] >= x.count;
+    prepared[used[i]] = Prepared<T>(search.clouds[of_y], used[i] - of_y * x.count, path, share);
+  });
+  parallel_jobs(threads, search.pairs.count, split, [&](int64_t pair, int share) {
+    const Prepared<T>* const sides[2] = {&prepared[slot(pair, 0)], &prepared[slot(pair, 1)]};
+    search_pair(search, path, pair, sides, share, receive);
+  });
+}
+
+template <class T>
+void search(const Context& context, const Search<T>& problem) {
+  search_pairs<T>(context, problem, nullptr);
+}
+
+template void search_pairs(const Context&, const Search<float>&,
+                           const std::function<void(const Found<float>&)>&);
+template void search_pairs(const Context&, const Search<double>&,
+                           const std::function<void(const Found<double>&)>&);
+template void search(const Context&, const Search<float>&);
+template void search(const Context&, const Search<double>&);
+
+}  // namespace pm

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+
+#include "common/backend.h"
+
+namespace pm {
+
+// One pair's search, as it is handed on while still in the cache.
+template <class T>
+struct Found {
+  int64_t pair;
+  int lengths[2];
+  bool spoiled;
+  const T* distances[2];  // (length, k), for the querying sides
+  int threads;            // that the receiver may use
+};
+
+// Searches every pair and passes each to `receive`, from any thread. The search's neighbours may be
+// null.
+template <class T>
+void search_pairs(const Context&, const Search<T>&,
+                  const std::function<void(const Found<T>&)>& receive);
+
+}  // namespace pm

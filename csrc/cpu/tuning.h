@@ -1,0 +1,33 @@
+// Which search serves a problem. The choice never depends on the thread count.
+#pragma once
+
+#include <algorithm>
+
+#include "common/backend.h"
+#include "cpu/quantized.h"
+
+namespace pm {
+
+template <class T>
+Path choose_path(const Search<T>& search, Path forced) {
+  const int dim = search.clouds[0].dim;
+  const bool can_screen =
+      search.distance != Distance::manhattan && dim >= kMinQuantizedDim && dim <= kMaxQuantizedDim;
+  if (forced != Path::automatic && (forced != Path::wide || can_screen)) return forced;
+
+  // Distances per point. Sorting or quantising has a cost per point, which these must repay.
+  const double n = search.clouds[0].size, m = search.clouds[1].size;
+  const double reuse = n * m / (n + m) * (search.queries[0] + search.queries[1]);
+  const double candidates = search.queries[0] ? m : n;
+  if (can_screen) return reuse >= 32 && candidates >= 8.0 * search.k ? Path::wide : Path::brute;
+  const bool prunes = dim < kMinQuantizedDim && candidates >= (dim <= 3 ? 64 : 8 << dim);
+  const double sorts_per_pair =
+      double(search.clouds[0].count + search.clouds[1].count) / (2 * search.pairs.count);
+  const double needed = (search.k > 1 ? 48 : 256) * std::min(1.0, sorts_per_pair + 0.25);
+  return prunes && reuse >= needed ? Path::tree : Path::brute;
+}
+
+// Below this many coordinates, waking other threads costs more than they save.
+constexpr double kParallelWork = 3000;
+
+}  // namespace pm
