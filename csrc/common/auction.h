@@ -1,7 +1,8 @@
 // The rules of the epsilon-scaling auction that every backend follows.
 //
 // Points of one cloud bid for points of the other. An object's value to a bidder is its distance
-// plus its price, and lower is better. Prices start at 0 and only rise. For any prices,
+// plus its price, and lower is better. Prices are never negative, and bids raise them. For any
+// prices,
 //   mean(each bidder's best value) - mean(prices) <= the mean cost of every matching,
 // and a matching whose bidders all hold a value within epsilon of their best is within epsilon of
 // that bound. Each phase lowers epsilon and keeps the prices.
@@ -26,22 +27,32 @@ PM_INLINE bool certified(double lower_bound, double cost, double rtol) {
   return cost < kInfinity<double> && cost - lower_bound <= rtol * cost;
 }
 
+constexpr int kLargestLead = 64;  // epsilons
+
 // The price after a bid for the `best` value, when every other object's is at least `second`.
 // The step never rounds away, and its cap keeps an isolated point's price from costing precision.
 template <class T>
 PM_INLINE T raised_price(T price, T best, T second, T epsilon) {
-  const T lead = second - best, cap = 64 * epsilon, visible = T(4 * kRoundoff<T>) * best;
+  const T lead = second - best, cap = kLargestLead * epsilon, visible = T(4 * kRoundoff<T>) * best;
   return price + ((lead < cap ? lead : cap) + (epsilon > visible ? epsilon : visible));
 }
 
 // `upper` is the cost of any matching.
 PM_INLINE double first_epsilon(double upper) { return upper / 4; }
 
-// The gap shrinks in step with epsilon, so the last phases aim just inside the tolerance.
+// The same, where the nearest neighbours' bound is known and a long first phase may raise epsilon.
+PM_INLINE double first_epsilon(Bracket known) {
+  return ::fmin(::fmax(4 * known.lower, known.upper / 1024), known.upper / 2);
+}
+
+// The gap shrinks in step with epsilon, so the last phases aim just inside the tolerance. A gap
+// under a quarter of epsilon shrinks more slowly than that.
 PM_INLINE double next_epsilon(double epsilon, Bracket known, double rtol) {
-  const double wanted = 1.25 * (known.upper - known.lower) / (rtol * known.upper);
-  if (!(wanted < 25)) return epsilon / 4;
-  return epsilon / (wanted > 5 ? ::sqrt(wanted) : wanted > 1.5 ? wanted : 1.5);
+  const double gap = known.upper - known.lower;
+  const double expected = ::fmax(gap, ::fmin(2 * gap, epsilon / 4));
+  const double wanted = 1.15 * expected / (rtol * known.upper);
+  if (!(wanted < 50)) return epsilon / 6;
+  return epsilon / (wanted > 7 ? ::sqrt(wanted) : wanted > 1.5 ? wanted : 1.5);
 }
 
 // Whether a phase at this epsilon could still tighten the bracket, in the precision T.
@@ -51,7 +62,7 @@ PM_INLINE bool resolvable(double epsilon, double mean_best_value) {
 }
 
 // In a round, every point that is without a partner bids once. Late rounds have few bidders, so the
-// default budget counts bids: about 20 a point give a 1% certificate.
+// default budget counts bids: 10 to 40 a point give a 1% certificate.
 PM_INLINE bool out_of_budget(int64_t rounds, int64_t bids, int points, int64_t max_rounds) {
   return max_rounds > 0 ? rounds >= max_rounds : bids >= 4096 * (int64_t(points) + 64);
 }
