@@ -1,23 +1,33 @@
 """Fast, exact KNN, Chamfer, EMD and GPS for PyTorch, on CUDA and SIMD kernels."""
 
 from pointmetrics import nn
+from pointmetrics._approxmatch import approxmatch
 from pointmetrics._backends import info
 from pointmetrics._chamfer import chamfer, fscore, hausdorff
+from pointmetrics._emd import emd, match
+from pointmetrics._fit import fit_gumbel
 from pointmetrics._gps import gps, gps_loss
 from pointmetrics._knn import gather, knn, nearest
 from pointmetrics._pairwise import pairwise
 from pointmetrics._version import __version__
+from pointmetrics.evaluation import evaluate, jsd
 
 __all__ = [
     "__version__",
+    "approxmatch",
     "chamfer",
+    "emd",
+    "evaluate",
+    "fit_gumbel",
     "fscore",
     "gather",
     "gps",
     "gps_loss",
     "hausdorff",
     "info",
+    "jsd",
     "knn",
+    "match",
     "nearest",
     "nn",
     "pairwise",

@@ -36,9 +36,15 @@ def address(tensor: Tensor | None) -> int:
 
 
 def dense(
-    tensor: Tensor, name: str, like: Tensor, shape: Sequence[int], dtype: torch.dtype | None = None
+    tensor: Tensor | None,
+    name: str,
+    like: Tensor,
+    shape: Sequence[int],
+    dtype: torch.dtype | None = None,
 ) -> Tensor:
     """The tensor in row-major memory, after checking that it is what the kernel will assume."""
+    if tensor is None:
+        raise ValueError(f"{name} must be given")
     dtype = dtype or like.dtype
     if tensor.dtype != dtype or tensor.shape != shape or tensor.device != like.device:
         raise ValueError(
@@ -174,7 +180,8 @@ def _checked_neighbors(clouds: Clouds, k: int, direction: str, found: Neighbors)
 def check_indices(clouds: Clouds, direction: str, found: Neighbors) -> None:
     """For neighbours that may not have come from a search."""
     for side in QUERYING_SIDES[direction]:
-        _require_range(found.of(side)[1], "indices", -1, clouds.points(1 - side).shape[1])
+        if (indices := found.of(side)[1]) is not None:
+            _require_range(indices, "indices", -1, clouds.points(1 - side).shape[1])
 
 
 def new_neighbors(clouds: Clouds, k: int, direction: str) -> Neighbors:
@@ -270,7 +277,7 @@ def score_backward(
     x, shape = clouds.x, (clouds.pair_count,)
     found = _checked_neighbors(clouds, scoring.k, scoring.direction, found)
     values, upstream = dense(values, "values", x, shape), dense(upstream, "upstream", x, shape)
-    scales = None if scoring.term == "distance" else dense(scales, "scales", x, shape)  # type: ignore[arg-type]
+    scales = None if scoring.term == "distance" else dense(scales, "scales", x, shape)
     if not native(clouds):
         return _twin.score_backward(clouds, scoring, found, upstream, wanted)
     of_x, of_y, of_table = gradients = new_gradients((x, clouds.y, scoring.table), wanted)
