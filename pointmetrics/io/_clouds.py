@@ -1,0 +1,184 @@
+"""Clouds from files and folders, whatever the format."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ._arrays import read_hdf5, read_lidar, read_npy, read_npz
+from ._meshes import read_obj, read_off, read_stl
+from ._pcd import read_pcd
+from ._ply import read_ply
+from ._source import Geometry, NotACloudError, ReadError, Source, notes
+from ._surface import sample_surface
+from ._table import read_table
+
+MESH_POINTS = 2048
+MAX_MESH_POINTS = 100_000_000
+
+_READERS: dict[str, Callable[[Source], Geometry]] = {
+    ".npy": read_npy,
+    ".npz": read_npz,
+    ".h5": read_hdf5,
+    ".hdf5": read_hdf5,
+    ".bin": read_lidar,
+    ".pcd": read_pcd,
+    ".ply": read_ply,
+    ".off": read_off,
+    ".obj": read_obj,
+    ".stl": read_stl,
+    **dict.fromkeys((".xyz", ".xyzn", ".xyzrgb", ".pts", ".asc"), read_table),
+    **dict.fromkeys((".csv", ".tsv", ".txt"), read_table),
+}
+SUFFIXES = tuple(_READERS)
+# Files of these kinds lie beside clouds as readmes, lists and labels.
+_GENERAL_SUFFIXES = (".csv", ".tsv", ".txt", ".npz", ".h5", ".hdf5")
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Cloud:
+    """One cloud, as read.
+
+    Attributes:
+        points: (N, 3), finite, N >= 1. float32 where that holds the file's type exactly, and
+            float64 otherwise: for text, meshes and doubles.
+        name: the path, with `[i]` after it for a cloud from a set.
+        dropped: how many points were left out for a NaN, infinite or missing coordinate.
+        sampled: whether the points were drawn from a mesh's surface.
+    """
+
+    points: np.ndarray
+    name: str
+    dropped: int = 0
+    sampled: bool = False
+
+
+def read_clouds(
+    path: PathLike,
+    *,
+    mesh_points: int | None = MESH_POINTS,
+    seed: int = 0,
+    key: str | None = None,
+    columns: Sequence[str | int] | None = None,
+) -> list[Cloud]:
+    """Every cloud in a file, or in a folder's files in the order of `find_files`.
+
+    Args:
+        mesh_points: how many points to draw from each mesh, by area. None takes its vertices.
+        seed: for that draw. A mesh gives the same points wherever it lies in a set.
+        key: the array to read from an NPZ or HDF5 file that has several.
+        columns: the x, y and z columns of a table or an array, by name or by number from 1.
+
+    Raises:
+        ReadError: naming the file and the cause.
+    """
+    if mesh_points is not None and not 1 <= mesh_points <= MAX_MESH_POINTS:
+        raise ValueError(f"a mesh gives 1 to {MAX_MESH_POINTS:,} points, not {mesh_points:,}")
+    path = Path(path)
+    if not path.is_dir():
+        return _read_file(Source(path, key, columns), mesh_points, seed)
+    clouds = []
+    for file in find_files(path):
+        try:
+            clouds += _read_file(Source(file, key, columns), mesh_points, seed)
+        except ReadError as error:
+            is_aside = isinstance(error.__cause__, NotACloudError)
+            if not (is_aside and file.suffix.lower() in _GENERAL_SUFFIXES):
+                raise
+            notes.warning("skipped %s", error)
+    if not clouds:
+        raise ReadError(f"{path}: the folder has no clouds; the formats are {' '.join(SUFFIXES)}")
+    return clouds
+
+
+def read_cloud(
+    path: PathLike,
+    *,
+    mesh_points: int | None = MESH_POINTS,
+    seed: int = 0,
+    key: str | None = None,
+    columns: Sequence[str | int] | None = None,
+) -> Cloud:
+    """The one cloud in a file. The options are those of `read_clouds`."""
+    if Path(path).is_dir():
+        raise ReadError(f"{path}: is a folder, where one cloud is needed")
+    clouds = read_clouds(path, mesh_points=mesh_points, seed=seed, key=key, columns=columns)
+    if len(clouds) > 1:
+        raise ReadError(f"{path}: holds {len(clouds):,} clouds, where one is needed")
+    return clouds[0]
+
+
+def find_files(folder: PathLike) -> list[Path]:
+    """The files of known formats in a folder and below, sorted, without hidden ones and readmes."""
+    return list(_walk(Path(folder), set()))
+
+
+def class_folders(root: PathLike) -> list[Path]:
+    """The subfolders that hold cloud files, sorted by name: a class's label is its position."""
+    return [entry for entry in _entries(Path(root)) if entry.is_dir() and any(_walk(entry, set()))]
+
+
+def _entries(folder: Path) -> list[Path]:
+    with _blaming(folder):
+        names = sorted(os.listdir(folder))
+    return [folder / name for name in names if not name.startswith((".", "__MACOSX"))]
+
+
+def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
+    if folder.resolve() in visited:  # links may form a loop
+        return
+    visited.add(folder.resolve())
+    for entry in _entries(folder):
+        if entry.is_dir():
+            yield from _walk(entry, visited)
+        elif entry.suffix.lower() in _READERS and entry.name.lower() != "readme.txt":
+            yield entry
+
+
+@contextmanager
+def _blaming(name: PathLike) -> Iterator[None]:
+    """Libraries fail on a damaged file in many ways; each becomes one line with its name."""
+    try:
+        yield
+    except ImportError as error:
+        raise ReadError(f"{name}: reading it needs the package {error.name}") from error
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        if not isinstance(error, ValueError | OSError):
+            cause = f"cannot be read: {cause}"
+        raise ReadError(f"{name}: {' '.join(cause.split())}") from error
+
+
+def _read_file(source: Source, mesh_points: int | None, seed: int) -> list[Cloud]:
+    path = source.path
+    with _blaming(path):
+        size = path.stat().st_size
+        if path.suffix.lower() not in _READERS:
+            raise ValueError(f"has no known format's ending: {' '.join(SUFFIXES)}")
+        if size == 0:
+            raise ValueError("is empty")
+        geometry = _READERS[path.suffix.lower()](source)
+        if geometry.points.size == 0:
+            raise ValueError("has no points")
+        if geometry.triangles is not None and mesh_points is not None:
+            points = sample_surface(geometry.points, geometry.triangles, mesh_points, seed)
+            return [Cloud(points, str(path), sampled=True)]
+        fits = np.can_cast(geometry.points.dtype, np.float32)
+        points = np.ascontiguousarray(geometry.points, np.float32 if fits else np.float64)
+    if points.ndim == 2:
+        return [_finite_cloud(points, str(path))]
+    return [_finite_cloud(one, f"{path}[{i}]") for i, one in enumerate(points)]
+
+
+def _finite_cloud(points: np.ndarray, name: str) -> Cloud:
+    if np.isfinite(points).all():
+        return Cloud(points, name)
+    kept = points[np.isfinite(points).all(axis=1)]
+    if len(kept) == 0:
+        raise ReadError(f"{name}: every point has a NaN, infinite or missing coordinate")
+    return Cloud(kept, name, dropped=len(points) - len(kept))

@@ -1,0 +1,48 @@
+"""Which of a table's named columns are x, y and z."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from ._rows import split_cells
+from ._source import AXES
+
+_UNIT = re.compile(r"\s*(\([^()]*\)|\[[^\[\]]*\])")
+_LEAD_IN = re.compile(r"^[#/%\s]*((columns|fields|format)\b:?\s+)?", re.I)
+_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_NOT_POSITIONS = {"n", "normal", "normals", "norm", "v", "vel", "velocity", "sigma", "std", "error"}
+_OTHER_NAMES = {
+    "x": ("easting", "east", "e", "points 0"),
+    "y": ("northing", "north", "n", "points 1"),
+    "z": ("elevation", "elev", "height", "altitude", "alt", "up", "h", "points 2"),
+}
+_AXIS_NAMED = {name: axis for axis, names in _OTHER_NAMES.items() for name in names}
+
+
+def header_names(line: str, delimiter: str | None) -> list[str]:
+    """The names on a header line, without comment marks and bracketed units."""
+    line = _UNIT.sub("", line)
+    names = split_cells(line, delimiter) if line.startswith("\t") else []
+    return names or split_cells(_LEAD_IN.sub("", line), delimiter)
+
+
+def named_positions(names: Sequence[str]) -> list[int] | None:
+    """The positions of x, y and z, or None where the names do not single them out."""
+    # Names that differ only in the axis form a family: pos_x, pos_y, pos_z.
+    families: defaultdict[tuple[str, ...], list[tuple[str, int]]] = defaultdict(list)
+    surveyed = []
+    for position, name in enumerate(names):
+        words = [word.lower() for word in _WORDS.findall(name)]
+        axes = [word for word in words if word in AXES]
+        rest = tuple(word for word in words if word not in AXES)
+        if len(axes) == 1 and not _NOT_POSITIONS.intersection(rest):
+            families[rest].append((axes[0], position))
+        elif " ".join(words) in _AXIS_NAMED:
+            surveyed.append((_AXIS_NAMED[" ".join(words)], position))
+    plain = families[()]
+    filled_in = plain + [entry for entry in surveyed if entry[0] not in dict(plain)]
+    for candidates in ([filled_in], families.values()):
+        whole = [sorted(one) for one in candidates if sorted(a for a, _ in one) == list(AXES)]
+        if len(whole) == 1:
+            return [position for _, position in whole[0]]
+    return None

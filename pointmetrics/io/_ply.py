@@ -1,0 +1,180 @@
+"""PLY files, as text or in either byte order.
+
+The header gives numpy the layout. trimesh's loader is not used: it accepts truncated text, rounds
+text to its declared float32, and refuses binary files that mix triangles and quads.
+"""
+
+import re
+import struct
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from ._meshes import content_lines, counted_polygons
+from ._rows import Layout, read_rows
+from ._source import Geometry, Source, axis_positions, decode, record_points, require
+from ._surface import Polygons, mesh_geometry
+
+_BYTE_ORDERS = {"ascii": "", "binary_little_endian": "<", "binary_big_endian": ">"}
+_TYPES = {
+    name: code
+    for code, names in {
+        "b": "char int8",
+        "B": "uchar uint8",
+        "h": "short int16",
+        "H": "ushort uint16",
+        "i": "int int32",
+        "I": "uint uint32",
+        "q": "int64",
+        "Q": "uint64",
+        "e": "half float16",
+        "f": "float float32",
+        "d": "double float64",
+    }.items()
+    for name in names.split()
+}
+_HEADER_END = re.compile(rb"(?<=[\r\n])[ \t]*end_header[ \t]*(\r\n|\n|\r|\Z)")
+
+
+class _Property(NamedTuple):
+    name: str
+    type: str
+    length_type: str = ""  # set for a list
+
+
+@dataclass
+class _Element:
+    name: str
+    count: int
+    properties: list[_Property] = field(default_factory=list)
+
+    def corner_list(self) -> int:
+        """The position of a face's corners: its first list, but for texture coordinates."""
+        for position, one in enumerate(self.properties):
+            if one.length_type and one.name != "texcoord":
+                return position
+        raise ValueError("its faces have no list of vertices")
+
+
+def read_ply(source: Source) -> Geometry:
+    data = source.path.read_bytes()
+    end = _HEADER_END.search(data)
+    header = decode(data[: end.end()]).splitlines() if end else []
+    if end is None or "".join(header).lstrip()[:3].lower() != "ply":
+        raise ValueError("truncated or not a PLY file: it has no header from ply to end_header")
+    order, elements = _parse_header(header)
+    if order:
+        return _read_binary(memoryview(data)[end.end() :], elements, order)
+    return _read_text(decode(data[end.end() :]), elements, len(header) + 1)
+
+
+def _parse_header(lines: list[str]) -> tuple[str, list[_Element]]:
+    order = None
+    elements: list[_Element] = []
+    for number, line in enumerate(lines, 1):
+        match line.split():
+            case ["format", encoding, *_] if encoding in _BYTE_ORDERS:
+                order = _BYTE_ORDERS[encoding]
+            case ["element", name, count] if count.isdecimal():
+                elements.append(_Element(name, int(count)))
+            case ["property", "list", length, kind, name] if (
+                elements and kind in _TYPES and _TYPES.get(length, "f") not in "efd"
+            ):
+                elements[-1].properties.append(_Property(name, _TYPES[kind], _TYPES[length]))
+            case ["property", kind, name] if elements and kind in _TYPES:
+                elements[-1].properties.append(_Property(name, _TYPES[kind]))
+            case ["format" | "element" | "property", *_]:
+                raise ValueError(f"line {number} is not valid in a PLY header: {line[:80]!r}")
+    if order is None:
+        raise ValueError("the header has no format line")
+    elements = [element for element in elements if element.count and element.properties]
+    for element in elements:
+        if element.name == "vertex" and any(one.length_type for one in element.properties):
+            raise ValueError("lists among a vertex's properties are not supported")
+    return order, elements
+
+
+def _read_text(text: str, elements: list[_Element], first_line: int) -> Geometry:
+    lines, numbers = content_lines(text, first_line)
+    claimed = sum(element.count for element in elements)
+    require(claimed, len(lines), "lines of data")
+    if len(lines) > claimed and re.match(r"\s*[-+.\d]", lines[claimed]):
+        raise ValueError(f"has {len(lines):,} lines of data, but its header says {claimed:,}")
+    vertices = np.empty((0, 3))
+    polygons: Polygons = []
+    start = 0
+    for element in elements:
+        rows = slice(start, start + element.count)
+        start = rows.stop
+        if element.name == "vertex":
+            names = [one.name for one in element.properties]
+            layout = Layout(len(names), axis_positions(names))
+            vertices = read_rows(lines[rows], numbers[rows], layout)
+        elif element.name == "face":
+            skip = element.corner_list()
+            if any(one.length_type for one in element.properties[:skip]):
+                raise ValueError("a list before a face's vertices is supported only in binary")
+            polygons = counted_polygons(lines[rows], numbers[rows], skip)
+    return mesh_geometry(vertices, polygons)
+
+
+def _read_binary(body: memoryview, elements: list[_Element], order: str) -> Geometry:
+    vertices = np.empty((0, 3))
+    polygons: Polygons = []
+    offset = 0
+    for element in elements:
+        least = sum(struct.calcsize(order + (p.length_type or p.type)) for p in element.properties)
+        require(offset + element.count * least, len(body), "bytes")
+        rows = _uniform_rows(body, offset, element, order)
+        if rows is None:
+            kept = element.corner_list() if element.name == "face" else 0
+            lists = []
+            for _ in range(element.count):
+                row, offset = _unpack_row(body, offset, element, order)
+                lists.append(row[kept])
+            polygons = lists if element.name == "face" else polygons
+            continue
+        offset += rows.nbytes
+        if element.name == "vertex":
+            vertices = record_points(rows)
+        elif element.name == "face":
+            polygons = rows[element.properties[element.corner_list()].name]
+    return mesh_geometry(vertices, polygons)
+
+
+def _uniform_rows(
+    body: memoryview, offset: int, element: _Element, order: str
+) -> np.ndarray | None:
+    """The element as one record array, or None if its lists vary in length."""
+    first, _ = _unpack_row(body, offset, element, order)
+    fields: list[tuple] = []
+    lengths = {}
+    for one, values in zip(element.properties, first, strict=True):
+        if one.length_type:
+            lengths[f"{one.name} length"] = len(values)
+            fields.append((f"{one.name} length", order + one.length_type))
+        fields.append((one.name, order + one.type, (len(values),) if one.length_type else ()))
+    dtype = np.dtype(fields)
+    if offset + element.count * dtype.itemsize > len(body):
+        return None
+    rows = np.frombuffer(body, dtype, element.count, offset)
+    return rows if all((rows[name] == length).all() for name, length in lengths.items()) else None
+
+
+def _unpack_row(
+    body: memoryview, offset: int, element: _Element, order: str
+) -> tuple[list[tuple], int]:
+    row = []
+    try:
+        for one in element.properties:
+            length = 1
+            if one.length_type:
+                (length,) = struct.unpack_from(order + one.length_type, body, offset)
+                offset += struct.calcsize(order + one.length_type)
+            layout = f"{order}{length}{one.type}"
+            row.append(struct.unpack_from(layout, body, offset))
+            offset += struct.calcsize(layout)
+    except struct.error:
+        raise ValueError(f"truncated: it ends within its {element.name} elements") from None
+    return row, offset

@@ -1,0 +1,134 @@
+"""Coordinates from lines of text whose layout is known.
+
+numpy.loadtxt reads the lines in blocks. Only a block that it refuses is read cell by cell, which
+either copes with the irregularity or names the line.
+"""
+
+import csv
+import re
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+BLOCK_LINES = 8192
+MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-nan(ind)", "1.#qnan", "-1.#ind"}
+
+
+def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:
+    # A lone 1,234 could be either kind of mark, so such a group counts only beside a decimal mark.
+    grouped = rf"\d{{1,3}}(?:(?:[{group}]\d{{3}})+(?=[{decimal}])|(?:['\u2019\s]\d{{3}})+)"
+    digits = rf"(?:{grouped}|\d+)(?:[{decimal}]\d*)?|[{decimal}]\d+"
+    return re.compile(rf"[-+\u2212]?(?:(?:{digits})(?:[ed][-+\u2212]?\d+)?|nan|inf|infinity)", re.I)
+
+
+_NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+_PLAIN = {"\u2212": "-", "d": "e", "D": "e", "'": None, "\u2019": None}
+_TO_PLAIN = {
+    ".": str.maketrans({**_PLAIN, ",": None}),
+    ",": str.maketrans({**_PLAIN, ".": None, ",": "."}),
+}
+_WORD = re.compile(r'"([^"]*)"|(\S+)')
+# A spreadsheet's error, such as #DIV/0!, is a cell and no comment.
+_COMMENT = re.compile(r'[ \t"]*(//|%|#(?!N/A|[A-Z/0]+[!?]))')
+_TRAILING_COMMENT = re.compile(r"\s#(?:\s.*)?$")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Rows of `width` cells, with x, y and z at `positions`. No delimiter means blanks."""
+
+    width: int
+    positions: Sequence[int]
+    delimiter: str | None = None
+    decimal: str = "."
+
+
+def is_number(cell: str, decimals: str = ".,") -> bool:
+    return any(_NUMBER[decimal].fullmatch(cell) for decimal in decimals)
+
+
+def is_comment(line: str) -> bool:
+    return bool(_COMMENT.match(line))
+
+
+def split_cells(line: str, delimiter: str | None) -> list[str]:
+    line = _TRAILING_COMMENT.sub("", line)
+    if delimiter is None:
+        return [quoted or bare for quoted, bare in _WORD.findall(line)]
+    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    return [cell.strip() for cell in cells]
+
+
+def read_rows(lines: Sequence[str], line_numbers: Sequence[int], layout: Layout) -> np.ndarray:
+    """The (N, 3) float64 coordinates on `lines`. Blank lines and comments give no row."""
+    blocks = [np.empty((0, 3))]
+    for start in range(0, len(lines), BLOCK_LINES):
+        block = lines[start : start + BLOCK_LINES]
+        points = load_regular(block, layout)
+        if points is None:
+            points = parse_rows(block, line_numbers[start : start + BLOCK_LINES], layout)
+        blocks.append(points)
+    return np.concatenate(blocks)
+
+
+def load_regular(lines: Sequence[str], layout: Layout) -> np.ndarray | None:
+    """The coordinates at numpy's speed, or None if any line is out of the ordinary."""
+    if layout.decimal == ",":
+        if layout.delimiter == ",":
+            return None
+        # A point among decimal commas may group thousands: spoil it, so that it is looked at.
+        lines = "\n".join(lines).replace(".", "?").replace(",", ".").split("\n")
+    # Naming every column, unlike usecols, makes numpy refuse a row that has lost or gained a cell.
+    fields = [(str(i), "f8" if i in layout.positions else "U1") for i in range(layout.width)]
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "loadtxt: input contained no data")
+            rows = np.loadtxt(
+                lines, fields, comments=None, delimiter=layout.delimiter, quotechar='"', ndmin=1
+            )
+    except ValueError:
+        return None
+    if 0 not in layout.positions and np.isin(rows["0"], ["#", "/", "%"]).any():
+        return None
+    return np.stack([rows[str(position)] for position in layout.positions], axis=1)
+
+
+def parse_rows(lines: Sequence[str], line_numbers: Sequence[int], layout: Layout) -> np.ndarray:
+    rows = []
+    for number, line in zip(line_numbers, lines, strict=True):
+        cells = [] if is_comment(line) else split_cells(line, layout.delimiter)
+        if any(cells):
+            try:
+                _check_width(cells, layout)
+                rows.append([_coordinate(cells[i], layout.decimal) for i in layout.positions])
+            except ValueError as error:
+                raise ValueError(f"line {number} {error}: {line.strip()[:80]!r}") from None
+    return np.array(rows, dtype=np.float64).reshape(-1, 3)
+
+
+def _check_width(cells: list[str], layout: Layout) -> None:
+    """A row of another length may have its coordinates out of place, unless only text differs."""
+    last = max(layout.positions)
+    if len(cells) > layout.width:
+        in_place = not any(is_number(cell) for cell in cells[layout.width :])
+    elif layout.delimiter is None and last + 1 < len(cells) < layout.width:
+        in_place = not is_number(cells[-1])
+    else:
+        in_place = len(cells) == layout.width or (bool(layout.delimiter) and len(cells) > last)
+    if not in_place:
+        raise ValueError(f"has {len(cells)} columns where {layout.width} are expected")
+
+
+def _coordinate(cell: str, decimal: str) -> float:
+    if is_number(cell, decimal):
+        return float("".join(cell.translate(_TO_PLAIN[decimal]).split()))
+    if cell.lower() in MISSING:
+        return float("nan")
+    if is_number(cell):
+        raise ValueError(
+            f"has {cell!r}, but the decimal mark elsewhere is '{decimal}'; "
+            "use one decimal mark and no thousands separators"
+        )
+    raise ValueError(f"has {cell[:40]!r} where a number belongs")
