@@ -1,0 +1,147 @@
+"""The rows of the table: what is timed, on which clouds, against whom, and the target."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from bench import clouds
+
+OURS = "ours"
+MILLION = 1_000_000
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    work: str  # the name of a function that each contender has
+    clouds: Callable[[], clouds.Clouds]
+    peers: tuple[str, ...] = ()  # modules of bench.contenders; hopelessly slow ones are left out
+    options: dict[str, Any] = field(default_factory=dict)
+    threads: int | None = None  # None: those of the run
+
+    # Targets.
+    ratio: float | None = None  # at least: the fastest peer's time over ours
+    seconds: float | None = None  # at most, as are the rest
+    kernel_seconds: float | None = None
+    megabytes: float | None = None
+
+    measure_memory: bool = False
+
+
+def shapes(batch: int, points: int = 2048) -> Callable[[], clouds.Clouds]:
+    return partial(clouds.shapes, batch, points)
+
+
+def uniform(batch: int, points: int) -> Callable[[], clouds.Clouds]:
+    return partial(clouds.uniform, batch, points)
+
+
+def wide_knn(
+    batch: int, points: int, dim: int, k: int, peers: tuple[str, ...], ratio: float | None
+) -> Case:
+    features = partial(clouds.features, batch, points, dim)
+    return Case(f"knn{k}-{batch}x{points}-{dim}d", "knn", features, peers, {"k": k}, ratio=ratio)
+
+
+def hard_chamfer(peers: tuple[str, ...], batch: int, points: int) -> list[Case]:
+    """Clouds that work against pruning."""
+    kinds = {
+        "collapsed": clouds.collapsed,
+        "outliers": clouds.with_outliers,
+        "duplicates": clouds.with_duplicates,
+    }
+    return [
+        Case(f"chamfer-{batch}x{points}-{name}", "chamfer", partial(make, batch, points), peers)
+        for name, make in kinds.items()
+    ]
+
+
+def on_each_kind(name: str, work: str, batch: int, **fields: Any) -> list[Case]:
+    """A case on shapes, LiDAR and random clouds of 2,048 points."""
+    kinds = {"shapes": clouds.shapes, "lidar": clouds.lidar, "uniform": clouds.uniform}
+    return [
+        Case(f"{name}-{kind}", work, partial(make, batch, 2048), **fields)
+        for kind, make in kinds.items()
+    ]
+
+
+TREES = ("pykdtree", "nanoflann", "ckdtree")
+DENSE = ("cdist", "faiss")
+BRUTE = ("cdist", "compiled", "keops", "chamferdist")
+EXACT_KNN = ("cdist", "compiled", "keops", "chamferdist", "flashlib")
+LOOSE = {"rtol": 0.1}
+
+GPS = Case("gps-backward-32x2048", "gps_backward", shapes(32), ("our_chamfer",))
+MEMORY = [
+    Case("memory-chamfer-250k", "chamfer_backward", uniform(1, 250_000), measure_memory=True),
+    Case(
+        "memory-chamfer-1M",
+        "chamfer_backward",
+        uniform(1, MILLION),
+        megabytes=300,
+        measure_memory=True,
+    ),
+    Case("emd-1x4096", "emd", shapes(1, 4096), measure_memory=True),
+    Case("emd-1x16384", "emd", shapes(1, 16384), measure_memory=True),
+]
+
+CPU = [
+    Case(
+        "chamfer-32x2048", "chamfer", shapes(32), (*TREES, "cdist", "keops", "chamferdist"), ratio=8
+    ),
+    Case("chamfer-8x16384", "chamfer", shapes(8, 16384), TREES, ratio=8),
+    Case("chamfer-lidar", "chamfer", clouds.lidar, TREES, ratio=8),
+    Case("chamfer-1M", "chamfer", uniform(1, MILLION), TREES, ratio=8),
+    *hard_chamfer(TREES, 4, 8192),
+    Case("knn16-32x2048", "knn", shapes(32), TREES, {"k": 16}, ratio=4),
+    Case("knn16-8x16384", "knn", shapes(8, 16384), TREES, {"k": 16}, ratio=4),
+    Case("knn16-lidar", "knn", clouds.lidar, TREES, {"k": 16}, ratio=4),
+    wide_knn(32, 1024, 64, 20, DENSE, ratio=2),
+    wide_knn(1, 8192, 128, 16, DENSE, ratio=2),
+    wide_knn(8, 2048, 256, 16, DENSE, ratio=2),
+    wide_knn(2, 2048, 640, 16, DENSE, ratio=1),
+    wide_knn(1000, 25, 640, 1, DENSE, ratio=1),
+    replace(GPS, ratio=1 / 1.15),
+    replace(GPS, name="gps-backward-8x16384", clouds=shapes(8, 16384), ratio=1 / 1.15),
+    *MEMORY,
+    *on_each_kind("emd-4x2048", "emd", 4, peers=("pot",), threads=1, ratio=60),
+    Case("emd-loss-32x8192", "emd_backward", shapes(32, 8192), options=LOOSE),
+    Case("evaluate-emd-16v16", "evaluate", shapes(16), ("every_pair",)),
+    Case("evaluate-emd-100v100", "evaluate", shapes(100), ("sampled_pairs",), ratio=5),
+    Case("matrix-chamfer-100x100", "chamfer_matrix", shapes(100), ("pykdtree",), ratio=15),
+]
+
+CUDA = [
+    Case("chamfer-32x2048", "chamfer", shapes(32), BRUTE, kernel_seconds=80e-6),
+    Case("chamfer-backward-32x2048", "chamfer_backward", shapes(32), BRUTE, ratio=3),
+    Case("chamfer-32x16384", "chamfer", shapes(32, 16384), BRUTE, seconds=0.8e-3, ratio=10),
+    # SciPy runs on the CPU. It is here to check results that brute force takes too long for.
+    Case("chamfer-lidar", "chamfer", clouds.lidar, ("keops", "ckdtree")),
+    Case("chamfer-1M", "chamfer", uniform(1, MILLION), ("keops", "ckdtree"), seconds=4e-3),
+    *hard_chamfer(("ckdtree",), 8, 16384),
+    Case("knn32-1M", "knn", uniform(1, MILLION), ("ckdtree",), {"k": 32}, seconds=7e-3),
+    wide_knn(32, 2048, 64, 20, EXACT_KNN, ratio=2),
+    wide_knn(1000, 25, 640, 1, ("cdist",), ratio=None),
+    GPS,
+    *MEMORY,
+    Case("emd-16x16384", "emd", shapes(16, 16384)),  # shows how much of the card one pair uses
+    *on_each_kind("emd-4x2048", "emd", 4, peers=("scipy_assignment",)),
+    *on_each_kind("emd-100x100", "emd_matrix", 100, seconds=2),
+    Case("emd-loss-32x8192", "emd_backward", shapes(32, 8192), ("plain_auction",), LOOSE, ratio=1),
+    Case("evaluate-emd-100v100", "evaluate", shapes(100), ("every_pair",), ratio=5),
+    Case("matrix-chamfer-405+405", "chamfer_pool", shapes(405), seconds=0.8),
+]
+
+CASES = {"cpu": {case.name: case for case in CPU}, "cuda": {case.name: case for case in CUDA}}
+
+# The largest relative distance, in the Euclidean norm, between a peer's result and ours. It allows
+# for peers that take distances from a matrix product, and so pick other neighbours in near-ties.
+TOLERANCES = {
+    "chamfer": 1e-3,
+    "chamfer_matrix": 1e-4,
+    "chamfer_backward": 2e-2,
+    "knn": 1e-4,
+    "emd": 1.02e-2,
+    "evaluate": 1.02e-2,
+}

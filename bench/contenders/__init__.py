@@ -1,0 +1,44 @@
+"""One module for each contender, with a function for each kind of work that it can do.
+
+A function takes two batches and the case's options, and returns:
+
+    chamfer           each pair's Chamfer distance, squared
+    chamfer_backward  the gradient of their mean with respect to x
+    chamfer_matrix    that distance between every cloud of x and every cloud of y
+    knn               the squared distances to the k nearest, having found their indices too
+    emd               each pair's mean Euclidean cost
+    evaluate          MMD under EMD, having found COV and 1-NNA too
+"""
+
+from typing import NamedTuple
+
+
+class Contender(NamedTuple):
+    label: str
+    package: str  # imported by it; the contender is left out when that is not installed
+    tensors: bool = True  # else it takes NumPy arrays, and its process never loads torch
+    compiles: bool = False  # at the first call
+    comparable: bool = True  # it computes what we do
+    share: float = 1  # of the work that it does; its time is scaled up to the whole
+
+
+CONTENDERS = {
+    "ours": Contender("pointmetrics", "pointmetrics"),
+    "pykdtree": Contender("pykdtree", "pykdtree", tensors=False),
+    "nanoflann": Contender("nanoflann", "pynanoflann", tensors=False),
+    "ckdtree": Contender("SciPy", "scipy", tensors=False),
+    "faiss": Contender("FAISS", "faiss", tensors=False),
+    "cdist": Contender("cdist", "torch"),
+    "compiled": Contender("torch.compile", "torch", compiles=True),
+    "keops": Contender("KeOps", "pykeops", compiles=True),
+    "chamferdist": Contender("chamferdist", "chamferdist"),
+    "flashlib": Contender("FlashLib", "flashlib", compiles=True),
+    "pot": Contender("POT", "ot", tensors=False),
+    "scipy_assignment": Contender("SciPy", "scipy", tensors=False),
+    "plain_auction": Contender("50 auction rounds", "torch", compiles=True, comparable=False),
+    "our_chamfer": Contender("our Chamfer", "pointmetrics", comparable=False),
+    "every_pair": Contender("every pair", "pointmetrics"),
+    "sampled_pairs": Contender(
+        "every pair (from 5%)", "pointmetrics", comparable=False, share=0.05
+    ),
+}

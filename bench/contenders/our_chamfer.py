@@ -1,0 +1,3 @@
+from bench.contenders import ours
+
+gps_backward = ours.chamfer_backward

@@ -1,0 +1,36 @@
+from functools import partial
+
+import torch
+from torch import Tensor
+
+import pointmetrics as pm
+from bench.contenders._tensors import gradient
+
+chamfer = partial(pm.chamfer, reduction="none")
+chamfer_backward = partial(gradient, pm.chamfer)
+chamfer_matrix = pm.pairwise
+gps_backward = partial(gradient, pm.gps_loss)
+
+
+def chamfer_pool(x: Tensor, y: Tensor) -> Tensor:
+    return pm.pairwise(torch.cat([x, y]))
+
+
+def knn(x: Tensor, y: Tensor, k: int) -> Tensor:
+    return pm.knn(x, y, k=k)[0]
+
+
+def emd(x: Tensor, y: Tensor) -> Tensor:
+    return pm.emd(x, y, reduction="none")
+
+
+def emd_backward(x: Tensor, y: Tensor, rtol: float) -> Tensor:
+    return gradient(partial(pm.emd, rtol=rtol), x, y)
+
+
+def emd_matrix(x: Tensor, y: Tensor) -> Tensor:
+    return pm.pairwise(x, y, metric="emd")
+
+
+def evaluate(x: Tensor, y: Tensor) -> float:
+    return pm.evaluate(samples=x, references=y, metrics=["emd"], progress=False)["mmd_emd"]

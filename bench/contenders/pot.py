@@ -1,0 +1,12 @@
+import os
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+os.environ["POT_BACKEND_DISABLE_PYTORCH"] = "1"  # or it loads torch's OpenMP runtime too
+import ot
+
+
+def emd(x: np.ndarray, y: np.ndarray) -> list[float]:
+    # The default limit on iterations stops short of the optimum at this size.
+    return [ot.emd2([], [], cdist(a, b), numItermax=10**9) for a, b in zip(x, y, strict=True)]

@@ -1,0 +1,102 @@
+"""Runs the suite once for each contender, each in its own process, and gathers the figures."""
+
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+
+from bench.cases import OURS, Case
+from bench.contenders import CONTENDERS
+
+ROOT = Path(__file__).resolve().parents[1]
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+
+# Either `seconds` (the median) and more, or `error`.
+Figures = dict[str, Any]
+
+
+def installed(contender: str) -> bool:
+    return importlib.util.find_spec(CONTENDERS[contender].package) is not None
+
+
+def run(
+    cases: list[Case], peers: list[str], device: str, threads: int, seconds: float
+) -> list[dict]:
+    """A row for each case, with the figures of each contender that took part."""
+    with tempfile.TemporaryDirectory(prefix="pointmetrics-bench-") as folder:
+        rows = {case.name: stage(case, Path(folder), threads) for case in cases}
+        for contender in [OURS, *peers]:
+            groups: dict[int, list[str]] = {}
+            for name, row in rows.items():
+                peer_wanted = contender in row["peers"] and "seconds" in row["figures"][OURS]
+                if contender == OURS or peer_wanted:
+                    groups.setdefault(row["threads"], []).append(name)
+            for count, names in groups.items():
+                print(f"{contender} ({count} threads): {' '.join(names)}", file=sys.stderr)
+                job = dict(contender=contender, device=device, folder=folder, seconds=seconds)
+                for name, figures in run_suite(job | {"cases": names}, count).items():
+                    rows[name]["figures"][contender] = figures
+    return list(rows.values())
+
+
+def stage(case: Case, folder: Path, threads: int) -> dict[str, Any]:
+    x, y, source = case.clouds()
+    np.save(folder / f"{case.name}.clouds.npy", np.stack([x, y], dtype=np.float32))
+    return {
+        "case": case.name,
+        "data": source,
+        "shape": x.shape,
+        "threads": case.threads or threads,
+        "peers": case.peers,
+        "figures": {},
+    }
+
+
+def run_suite(job: dict[str, Any], threads: int) -> dict[str, Figures]:
+    environment = os.environ | dict.fromkeys(THREAD_VARIABLES, str(threads))
+    environment |= {
+        "POINTMETRICS_BENCH_JOB": json.dumps(job),
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        timings, outcomes = Path(folder, "timings.json"), Path(folder, "outcomes.xml")
+        command = [sys.executable, "-m", "pytest", "bench/suite.py", "-q", "--tb=short"]
+        command += ["-p", "pytest_benchmark.plugin", "-p", "no:cacheprovider"]
+        command += [f"--benchmark-json={timings}", f"--benchmark-storage={folder}"]
+        command += [f"--junitxml={outcomes}"]
+        done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+        if done.returncode:
+            print(done.stdout[-4000:], done.stderr[-4000:], sep="\n", file=sys.stderr)
+        ended = {"error": f"its process ended with status {done.returncode}"}
+        share = CONTENDERS[job["contender"]].share
+        return dict.fromkeys(job["cases"], ended) | errors(outcomes) | figures(timings, share)
+
+
+def errors(file: Path) -> dict[str, Figures]:
+    tests = ElementTree.parse(file).iter("testcase") if file.exists() else []
+    return {
+        test.attrib["name"].partition("[")[2][:-1]: {
+            "error": failure.attrib["message"].split("\n")[0]
+        }
+        for test in tests
+        for failure in test.iter("failure")
+    }
+
+
+def figures(file: Path, share: float) -> dict[str, Figures]:
+    text = file.read_text() if file.exists() else ""
+    return {
+        entry["params"]["name"]: {
+            "seconds": entry["stats"]["median"] / share,
+            "rounds": [seconds / share for seconds in entry["stats"]["data"]],
+            **entry["extra_info"],
+        }
+        for entry in (json.loads(text)["benchmarks"] if text else [])
+    }
