@@ -26,20 +26,20 @@ def measure_to_distance(measures: Tensor, distance: str) -> Tensor:
     return torch.where(zero, 0, torch.where(zero, 1, measures).sqrt())
 
 
-def spoiler(clouds: Clouds, spoiled: Tensor) -> Tensor:
-    """Per pair: 0, or if spoiled a NaN that sends NaN gradients to both clouds' unpadded points."""
+def spoiler(clouds: Clouds, spoiled: Tensor, also: Tensor | float = 0) -> Tensor:
+    """Per pair: 0, or if spoiled a NaN that sends NaN gradients to its points and to `also`."""
     x_sums, y_sums = (
         clouds.per_pair(torch.where(clouds.unpadded(i), clouds.points(i).sum(2), 0).sum(1), i)
         for i in (0, 1)
     )
-    sums = torch.where(spoiled, x_sums + y_sums, 0)
+    sums = torch.where(spoiled, x_sums + y_sums + also, 0)
     return sums * torch.where(spoiled, math.nan, 0.0).to(sums.dtype)
 
 
-def spoil(clouds: Clouds, values: Tensor) -> Tensor:
+def spoil(clouds: Clouds, values: Tensor, also: Tensor | float = 0) -> Tensor:
     """Makes NaN, gradients included, of the pairs that have an empty cloud or a NaN value."""
     x_empty, y_empty = (clouds.per_pair(clouds.lengths(i) == 0, i) for i in (0, 1))
-    return values + spoiler(clouds, x_empty | y_empty | values.isnan())
+    return values + spoiler(clouds, x_empty | y_empty | values.isnan(), also)
 
 
 def distances(clouds: Clouds, side: int, found: Tensor, indices: Tensor, distance: str) -> Tensor:
@@ -95,9 +95,9 @@ def score(
         mixture, divisors = _gumbel.mixture(scoring, clouds.x), scales(clouds, scoring)
         total = torch.where(mixture.valid & (divisors > 0), total, math.nan)
     for side in QUERYING_SIDES[scoring.direction]:
-        lengths, indices = found.of(side)
-        counted = (indices >= 0) | lengths.isnan()
-        terms = torch.where(counted, lengths, 0)
+        terms, indices = found.of(side)
+        counted = (indices >= 0) | terms.isnan()
+        terms = torch.where(counted, terms, 0)
         if gumbel:
             components = _gumbel.terms(mixture, terms, divisors, scoring.term)
             terms = components.mean(3) if scoring.mean else components.sum(3)
@@ -108,4 +108,5 @@ def score(
             terms = terms * shares
         sums = terms.sum((1, 2))
         total = total + (sums / shares.sum((1, 2)) if scoring.mean else sums)
-    return spoil(clouds, total)
+    table = 0 if scoring.table is None else scoring.table.sum().to(total.dtype)
+    return spoil(clouds, total, table + divisors if gumbel else 0)

@@ -96,6 +96,8 @@ def _scoring(
     if isinstance(a, Tensor) or isinstance(b, Tensor) or isinstance(d, Tensor):
         table = _table({"alpha": a, "beta": b, "delta": d}, k, clouds.x.device)
         k, a, b, d = table.shape[1], 1.0, 1.0, 0.0
+    elif k is not None and k > clouds.x.shape[1] and k > clouds.y.shape[1]:
+        k = max(clouds.x.shape[1], clouds.y.shape[1])  # further ranks are all missing
     if isinstance(scale, Tensor):
         scales, scale = _scales(scale, clouds), 1.0
     mean, tied = term == "gps_loss", delta is None

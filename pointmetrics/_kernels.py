@@ -51,8 +51,9 @@ def dense(
             f"{name} must be {dtype} of shape {tuple(shape)} on {like.device}, not "
             f"{tensor.dtype} of shape {tuple(tensor.shape)} on {tensor.device}"
         )
-    # Torch has tensors that are lazily negated, and lazily zero.
-    return tensor.contiguous() if tensor.data_ptr() and not tensor.is_neg() else tensor.clone()
+    if tensor.is_neg() or not tensor.data_ptr():  # torch negates, and fills with zeros, lazily
+        return empty(like, shape, dtype).copy_(tensor)
+    return tensor.contiguous()
 
 
 def checked(clouds: Clouds, allow_empty: bool) -> Clouds:
@@ -171,16 +172,16 @@ def _checked_scoring(clouds: Clouds, scoring: Scoring) -> Scoring:
 def _checked_neighbors(clouds: Clouds, k: int, direction: str, found: Neighbors) -> Neighbors:
     tensors = [_NOTHING] * 4
     for side in QUERYING_SIDES[direction]:
-        shape = (clouds.pair_count, clouds[side].shape[1], k)  # type: ignore[union-attr]
+        shape = (clouds.pair_count, clouds.points(side).shape[1], k)
         tensors[side] = dense(found[side], "distances", clouds.x, shape)
         tensors[2 + side] = dense(found[2 + side], "indices", clouds.x, shape, torch.int64)
     return Neighbors(*tensors)
 
 
 def check_indices(clouds: Clouds, direction: str, found: Neighbors) -> None:
-    """For neighbours that may not have come from a search."""
+    """For neighbours that may not have come from a search. A GPU is spared the extra launches."""
     for side in QUERYING_SIDES[direction]:
-        if (indices := found.of(side)[1]) is not None:
+        if (indices := found.of(side)[1]) is not None and indices.is_cpu:
             _require_range(indices, "indices", -1, clouds.points(1 - side).shape[1])
 
 

@@ -1,11 +1,16 @@
 """Asks torch how the current call is being run. Its private queries are all gathered here."""
 
+import sys
+from collections.abc import Callable
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
 _subclass_like = torch._C._dispatch_isTensorSubclassLike  # also true under any dispatch mode
 _has_torch_function = torch.overrides.has_torch_function  # also true under any function mode
+_frame_hook = torch._C._dynamo.eval_frame.get_eval_frame_callback
 
 
 def transformed() -> bool:
@@ -14,18 +19,27 @@ def transformed() -> bool:
 
 
 def plain(tensors: list[Tensor]) -> bool:
-    """Ordinary tensors in eager mode, with no compiler, tracer, mode or transform watching."""
+    """Outside compiled code: ordinary tensors, unwatched by any compiler, tracer, mode or profiler."""
     return not (
-        torch.compiler.is_compiling()
-        or any(map(_subclass_like, tensors))
+        any(map(_subclass_like, tensors))
         or _has_torch_function(tensors)
         or transformed()
         or torch._C._is_tracing()
+        or torch.autograd._profiler_enabled()
+        or _frame_hook()
     )
 
 
-def profiling() -> bool:
-    return torch.autograd._profiler_enabled()
+def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Hides a function from torch.compile, which goes on compiling inner frames after it gives up
+    on an outer one. The compiler is not imported for this unless something else has done so."""
+    hidden = torch._disable_dynamo(function)
+    return lambda *args: (hidden if "torch._dynamo" in sys.modules else function)(*args)
+
+
+def bare_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
+    """`function.apply` without its Python prologue, which has nothing to do for plain tensors."""
+    return super(torch.autograd.Function, function).apply  # type: ignore[misc]
 
 
 def readable(tensor: Tensor) -> bool:

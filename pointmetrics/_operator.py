@@ -24,7 +24,8 @@ Derivative = Callable[[tuple, tuple, tuple, tuple], Sequence[Tensor | None]]
 
 
 class Operator:
-    """
+    """One operator. Call it with its flat arguments.
+
     `kernel` and `fake` take the flat arguments. Either may give None for a result that is not
     wanted, in whose place the registered operator gives an empty tensor. `derivative` serves the
     first `differentiable` results. `check` runs before the kernel in the registered operator only.
@@ -55,7 +56,7 @@ class Operator:
             with torch.no_grad():
                 return _filled(kernel(*args), args[0])
 
-        _library.impl(name, implementation, "CompositeExplicitAutograd")
+        _library.impl(name, _modes.uncompiled(implementation), "CompositeExplicitAutograd")
         torch.library.register_fake(
             self.registered, lambda *args: _filled(fake(*args), args[0]), lib=_library
         )
@@ -68,7 +69,7 @@ class Operator:
         if torch.compiler.is_compiling():
             return self.registered(*args)
         tensors = [tensor for tensor in args[: self.tensors] if tensor is not None]
-        if not _modes.plain(tensors) or _modes.profiling():
+        if not _modes.plain(tensors):
             return self.registered(*args)
         if torch.is_grad_enabled() and any([tensor.requires_grad for tensor in tensors]):
             return (self.function or self.registered)(*args)
@@ -88,12 +89,14 @@ class Operator:
 
         def backward(ctx: Any, *upstream: Tensor | None) -> tuple:
             saved, needs = ctx.saved_tensors, ctx.needs_input_grad
-            upstream, gradients = upstream[:differentiable], []  # type: ignore[var-annotated]
+            upstream = upstream[:differentiable]
+            gradients: list[Tensor | None] = [None] * len(needs)
             if any([gradient is not None for gradient in upstream]):
                 args = (*saved[:tensors], *ctx.constants)
-                gradients += derivative(args, saved[tensors:], upstream, needs)
-            gradients += [None] * (len(needs) - len(gradients))
-            return tuple([g if need else None for g, need in zip(gradients, needs, strict=True)])
+                for i, gradient in enumerate(derivative(args, saved[tensors:], upstream, needs)):
+                    if needs[i]:
+                        gradients[i] = gradient
+            return tuple(gradients)
 
         def forward(ctx: Any, *args: Any) -> tuple:
             output = tuple(kernel(*args))
@@ -102,7 +105,7 @@ class Operator:
 
         torch.library.register_autograd(self.registered, backward, setup_context=save, lib=_library)
         methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
-        self.function = type(name.title(), (torch.autograd.Function,), methods).apply  # type: ignore[attr-defined]
+        self.function = _modes.bare_apply(type(name.title(), (torch.autograd.Function,), methods))
 
     def _vmap(self, info: Any, in_dims: tuple, *args: Any) -> tuple[tuple, tuple]:
         size = info.batch_size

@@ -47,16 +47,24 @@ def score(
     table, scales = scoring.table, scoring.scales
     if weights is not None or _modes.transformed() or (scales is not None and scales.requires_grad):
         return _unfused_score(clouds, scoring, weights or (None, None))
-    keep = (
+    return _score(*clouds, *scoring, worth_keeping(clouds, scoring.k, table))[0]
+
+
+def worth_keeping(clouds: Clouds, k: int, table: Tensor | None = None) -> bool:
+    """Whether a backward pass will want the neighbours, and they are few enough to hold for it."""
+    learning = table is not None and table.requires_grad
+    return (
         torch.is_grad_enabled()
-        and (
-            clouds.x.requires_grad
-            or clouds.y.requires_grad
-            or (table is not None and table.requires_grad)
-        )
-        and (clouds.pairs is None or clouds.pair_count <= pairs_per_chunk(clouds, scoring.k))
+        and (clouds.x.requires_grad or clouds.y.requires_grad or learning)
+        and (clouds.pairs is None or clouds.pair_count <= pairs_per_chunk(clouds, k))
     )
-    return _score(*clouds, *scoring, keep)[0]
+
+
+def add_gradients(totals: Sequence[Any], shares: Sequence[Any]) -> Sequence[Any]:
+    """Adds one chunk of pairs' gradients to those so far, which start as ()."""
+    if not totals:
+        return shares
+    return [a if a is None else a + b for a, b in zip(totals, shares, strict=True)]
 
 
 def _unfused_score(clouds: Clouds, scoring: Scoring, weights: Sequence[Tensor | None]) -> Tensor:
@@ -119,9 +127,7 @@ def _score_derivative(args: tuple, results: tuple, upstream: tuple, needs: tuple
             found = _search(*part.detach(), how.k, how.distance, how.direction, True)
             used = None if how.term == "distance" else scales[rows]
             shares = score_gradients(part, how, values[rows], used, found, gradient[rows], wanted)
-            if totals:
-                shares = [a if a is None else a + b for a, b in zip(totals, shares, strict=True)]
-            totals = shares
+            totals = add_gradients(totals, shares)
     return totals[0], totals[1], None, None, None, totals[2]
 
 

@@ -7,11 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pointmetrics import _chamfer, _gps, _validate
+from pointmetrics import _chamfer, _emd, _gps, _validate
 from pointmetrics._problem import Clouds, Lengths
 
 _METRICS: dict[str, Callable[..., Tensor]] = {
     "chamfer": _chamfer.chamfer_of_pairs,
+    "emd": _emd.emd_of_pairs,
     "gps": _gps.gps_of_pairs,
     "gps_loss": _gps.gps_loss_of_pairs,
 }
@@ -35,11 +36,13 @@ def pairwise(
     """
     if ys is None and y_lengths is not None:
         raise ValueError("y_lengths was given without ys")
+    if ys is None and options.get("y_weights") is None and "x_weights" in options:
+        options["y_weights"] = options["x_weights"]
+    if ys is xs and y_lengths is x_lengths:
+        ys = None
     clouds = sets(xs, ys, x_lengths, y_lengths, dim)
     rows, columns, device = clouds.x.shape[0], clouds.y.shape[0], clouds.x.device
     i, j = torch.arange(rows, device=device)[:, None], torch.arange(columns, device=device)
-    if ys is None and options.get("y_weights") is None and "x_weights" in options:
-        options["y_weights"] = options["x_weights"]
     if ys is None and symmetric(metric, options):
         upper = torch.triu_indices(rows, rows, device=device).T
         low, high = torch.minimum(i, j), torch.maximum(i, j)

@@ -147,6 +147,20 @@ def test_a_bad_parameter_that_reaches_a_kernel_gives_nan(backend, unchecked, nam
     assert loss.isnan() and x.grad.isnan().all()
 
 
+@pytest.mark.parametrize("length", [4, 0], ids=["NaN point", "empty"])
+def test_a_spoiled_pair_spoils_the_parameters_gradients(backend, unchecked, length):
+    x, y = backend.randn(2, 4, 3), backend.randn(2, 5, 3)
+    x[0, 0, 0] = math.nan
+    parameters = {name: backend.tensor([[1, 2]], grad=True) for name in ("alpha", "beta", "delta")}
+    pm.gps(x, y, x_lengths=[length, 4], **parameters).backward()
+    assert all(parameter.grad.isnan().all() for parameter in parameters.values())
+
+
+def test_ranks_past_both_clouds_cost_nothing(backend):
+    x, y = backend.randn(40, 3, grad=True), backend.randn(50, 3)
+    assert_close(pm.gps(x, y, 2**30), oracle.gps(x, y, 50))
+
+
 def test_the_module_does_not_train_its_parameters():
     alpha = torch.nn.Parameter(torch.tensor([[1.0, 2.0]]))
     x, y = torch.randn(2, 9, 3, requires_grad=True), torch.randn(2, 8, 3)

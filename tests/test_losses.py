@@ -139,6 +139,15 @@ def test_the_loss_may_be_changed_in_place(backend, loss):
     assert_close(x.grad, 2 * with_gradients(loss, x, y)[1])
 
 
+def test_lazily_negated_points_and_lazily_zero_gradients(backend):
+    x = backend.tensor([[3 + 2j]], torch.complex64).conj().imag
+    y = backend.tensor([[1]], grad=True)
+    value = pm.chamfer(x, y)
+    assert value.item() == 18
+    torch.sgn(pm.knn(x, y).distances).sum().backward()
+    assert y.grad.item() == 0
+
+
 def test_inference_mode(backend, loss):
     x, y = backend.randn(2, 5, 3), backend.randn(2, 6, 3)
     with torch.inference_mode():

@@ -61,7 +61,15 @@ def test_a_set_against_itself(backend, metric, options, dim):
 def test_a_symmetric_metric_costs_half(calls):
     xs = torch.randn(6, 5, 3, requires_grad=True)
     matrix = pm.pairwise(xs)
-    assert calls == [21] and torch.equal(matrix, matrix.T) and not matrix.diagonal().any()
+    assert torch.equal(matrix, pm.pairwise(xs, xs)) and calls == [21, 21]
+    assert torch.equal(matrix, matrix.T) and not matrix.diagonal().any()
+
+
+def test_weights_in_a_set_against_itself():
+    xs, weights = torch.randn(3, 5, 3), torch.rand(3, 5)
+    expected = pm.pairwise(xs, xs.clone(), x_weights=weights, y_weights=weights)
+    assert_close(pm.pairwise(xs, x_weights=weights), expected)
+    assert_close(expected[0, 2], pm.chamfer(*xs[::2], x_weights=weights[0], y_weights=weights[2]))
 
 
 def test_any_pair_table(searcher):

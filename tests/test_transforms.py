@@ -15,6 +15,9 @@ import pointmetrics as pm
 from pointmetrics import _ops
 from pointmetrics._problem import Clouds, Scoring
 
+# Dynamo says this if it gets inside a kernel's wrapper, where it could free a tensor in use.
+pytestmark = pytest.mark.filterwarnings("error:Dynamo does not know how to trace")
+
 F64 = torch.float64
 # What is tested here lies above the kernels, so one backend of each kind will do.
 FEW = ["twin", *[name for name in NATIVE if name in ("baseline", "cuda")]]
@@ -224,6 +227,18 @@ def test_inductor_of_vmap_of_grad_keeps_precision_near_zero(backend):
         lambda x: oracle.each_pair(oracle.gps_loss, x, y, scale=1), x.double()
     )
     assert_all_close((values, gradients), expected)
+
+
+@one_backend
+def test_a_compiled_step_that_calls_backward(inputs):
+    def step(x, y):
+        loss = pm.gps_loss(x, y)
+        loss.backward()
+        return loss
+
+    x, y, _ = inputs
+    loss = torch.compile(step, backend="aot_eager")(x.requires_grad_(), y)
+    assert_all_close((loss, x.grad), with_gradients(pm.gps_loss, x, y)[:2])
 
 
 def test_a_bad_length_raises_when_compiled():
