@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from pointmetrics._chamfer import chamfer
+from pointmetrics._emd import emd
 from pointmetrics._gps import Parameter, gps_loss
 from pointmetrics._problem import Direction, Distance, Lengths, Reduction
 
@@ -98,3 +99,22 @@ class GPSLoss(_Loss):
         self, x: Tensor, y: Tensor, x_lengths: Lengths = None, y_lengths: Lengths = None
     ) -> Tensor:
         return gps_loss(x, y, x_lengths=x_lengths, y_lengths=y_lengths, **self._options())
+
+
+class EMDLoss(_Loss):
+    """`pointmetrics.emd` as a module."""
+
+    def __init__(
+        self,
+        *,
+        distance: Distance = "euclidean",
+        rtol: float = 1e-2,
+        reduction: Reduction = "mean",
+        dim: int | None = None,
+    ) -> None:
+        super().__init__(distance=distance, rtol=rtol, reduction=reduction, dim=dim)
+
+    def forward(
+        self, x: Tensor, y: Tensor, x_lengths: Lengths = None, y_lengths: Lengths = None
+    ) -> Tensor:
+        return emd(x, y, x_lengths=x_lengths, y_lengths=y_lengths, **self._options())

@@ -1,0 +1,108 @@
+"""The earth mover's distance between clouds of equal size, with a certificate."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from pointmetrics import _matching, _validate
+from pointmetrics._problem import DISTANCES, Clouds, Distance, Lengths, Reduction, pairs_per_chunk
+
+
+class Match(NamedTuple):
+    """Per pair. `lower_bound <= optimum <= cost` holds however the solve ended."""
+
+    cost: Tensor  # the mean distance between partners; differentiable
+    lower_bound: Tensor
+    indices: Tensor  # (B, N): the partner in y of each point of x, or -1 on padding
+    converged: Tensor  # cost - lower_bound <= rtol * cost
+
+
+def match(
+    x: Tensor,
+    y: Tensor,
+    *,
+    distance: Distance = "euclidean",
+    rtol: float = 1e-2,
+    max_rounds: int | None = None,
+    x_lengths: Lengths = None,
+    y_lengths: Lengths = None,
+    dim: int | None = None,
+) -> Match:
+    """A one-to-one matching of `x` to `y`, both (B, N, D), and a lower bound on the least cost.
+
+    The solve ends when the bound is within `rtol` of the cost, when `max_rounds` rounds of bidding
+    are spent, or when rounding allows no tighter bound. Only the first counts as converged.
+    """
+    clouds = _clouds(x, y, x_lengths, y_lengths, dim)
+    rounds = 0 if max_rounds is None else _validate.count(max_rounds, "max_rounds")
+    goal = _goal(clouds, distance, rtol)._replace(max_rounds=rounds)
+    cost, lower_bound, converged, _, indices = _matching.solve(clouds, goal, keep=True)
+    fields = cost, lower_bound, indices.squeeze(2), converged
+    return Match(*(fields if x.ndim == 3 else [field[0] for field in fields]))
+
+
+def emd(
+    x: Tensor,
+    y: Tensor,
+    *,
+    distance: Distance = "euclidean",
+    rtol: float = 1e-2,
+    reduction: Reduction = "mean",
+    x_lengths: Lengths = None,
+    y_lengths: Lengths = None,
+    dim: int | None = None,
+) -> Tensor:
+    """min over permutations s of mean_i d(x_i, y_s(i)), from above and to within `rtol`.
+
+    `x` and `y` are (B, N, D). Gradients reach both, with the matching held fixed. A pair that
+    cannot be certified raises on the CPU, and is NaN on a GPU, where nothing waits for the result.
+    """
+    clouds = _clouds(x, y, x_lengths, y_lengths, dim)
+    return _validate.reduce(emd_of_pairs(clouds, distance, rtol), reduction, x.ndim == 3)
+
+
+def emd_of_pairs(clouds: Clouds, distance: str = "euclidean", rtol: float = 1e-2) -> Tensor:
+    keep = (
+        torch.is_grad_enabled()
+        and (clouds.x.requires_grad or clouds.y.requires_grad)
+        and (clouds.pairs is None or clouds.pair_count <= pairs_per_chunk(clouds, 1))
+    )
+    return _matching.solve(clouds, _goal(clouds, distance, rtol)._replace(strict=True), keep).costs
+
+
+def bounds_of_pairs(
+    clouds: Clouds, cutoffs: Tensor | None = None, distance: str = "euclidean", rtol: float = 1e-2
+) -> tuple[Tensor, Tensor]:
+    """Each pair's lower bound and cost, without gradients or memory for the matchings.
+
+    A solve may end, unconverged, once its lower bound is above its entry in `cutoffs`.
+    """
+    if cutoffs is not None:
+        cutoffs = cutoffs.detach().to(clouds.x)
+    goal = _goal(clouds, distance, rtol)._replace(cutoffs=cutoffs)
+    solution = _matching.solve(clouds.detach(), goal, keep=False)
+    return solution.lower_bounds, solution.costs
+
+
+def _clouds(
+    x: Tensor, y: Tensor, x_lengths: Lengths, y_lengths: Lengths, dim: int | None
+) -> Clouds:
+    clouds = _validate.clouds(x, y, x_lengths, y_lengths, dim)
+    if not x.is_cpu and (x_lengths is not None or y_lengths is not None):
+        # The operator cannot look at lengths once they are on the device.
+        given = [
+            torch.as_tensor(points.shape[-2] if lengths is None else lengths).expand(len(clouds.x))
+            for points, lengths in ((x, x_lengths), (y, y_lengths))
+        ]
+        _matching.require_equal_lengths(*given)
+    return clouds
+
+
+def _goal(clouds: Clouds, distance: str, rtol: float) -> _matching.Goal:
+    _validate.choice(distance, "distance", DISTANCES)
+    if isinstance(rtol, Tensor):
+        raise TypeError("rtol must be a number, not a tensor")
+    if clouds.x_lengths is None and clouds.y_lengths is None:
+        _matching.require_equal_sizes(clouds.x.shape[1], clouds.y.shape[1])
+    return _matching.Goal(None, distance, _validate.positive(rtol, "rtol", allow_zero=True))
