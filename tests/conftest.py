@@ -8,6 +8,7 @@ in `-k "avx2 and tree"`, or in a test by parametrising the fixture with `indirec
 import contextlib
 import ctypes
 import functools
+import os
 import shutil
 import sys
 from dataclasses import dataclass
@@ -107,7 +108,8 @@ def poisoned_empty(like, shape, dtype=None, empty=_kernels.empty):
 @contextlib.contextmanager
 def using(name, path="automatic"):
     with pytest.MonkeyPatch.context() as patch, _backends.override(module_of(name), path):
-        patch.setattr(_kernels, "empty", poisoned_empty)
+        if os.environ.get("POINTMETRICS_POISON") != "0":  # which would blind initcheck
+            patch.setattr(_kernels, "empty", poisoned_empty)
         yield Backend(name, path, "cuda" if name == "cuda" else "cpu")
 
 

@@ -24,7 +24,7 @@ endif()
 function(emulate name)
   set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${kernel_options}")
   target_include_directories(${name} BEFORE PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
-  target_link_libraries(${name} PRIVATE machine)
+  target_link_libraries(${name} PRIVATE machine ${CMAKE_DL_LIBS})
   target_link_options(${name} PRIVATE ${sanitizers} "LINKER:-T,${CMAKE_CURRENT_SOURCE_DIR}/shared.ld")
 endfunction()
 

@@ -5,7 +5,10 @@
 // apart as the barriers allow, which is what shows a missing one.
 #include "machine.h"
 
+#include <dlfcn.h>
+
 #include <cstring>
+#include <fstream>
 #include <mutex>
 #include <numeric>
 #include <stdexcept>
@@ -184,6 +187,13 @@ void launch(int64_t blocks, int threads, size_t shared_bytes, const std::functio
     require(!memory.overrun(), "a block wrote past its dynamic shared memory");
     memory.poison_again();
   }
+}
+
+void log_launch(const void* kernel) {
+  const char* const path = getenv("POINTMETRICS_EMULATOR_LOG");
+  Dl_info library;
+  if (!path || !dladdr(kernel, &library)) return;
+  std::ofstream(path, std::ios::app) << uintptr_t(kernel) - uintptr_t(library.dli_fbase) << '\n';
 }
 
 void* dynamic_shared() { return shared->dynamic(); }

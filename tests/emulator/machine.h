@@ -17,6 +17,9 @@ extern Index thread_index, block_index, block_size, grid_size;
 // Runs `kernel` once per thread. Throws std::runtime_error where a card would fail or hang.
 void launch(int64_t blocks, int threads, size_t shared_bytes, const std::function<void()>& kernel);
 
+// Adds the kernel's offset in its library to the file that POINTMETRICS_EMULATOR_LOG names, if any.
+void log_launch(const void* kernel);
+
 // POINTMETRICS_EMULATOR_MULTIPROCESSORS and POINTMETRICS_EMULATOR_SHARED_BYTES, or a small card's.
 int multiprocessors();
 int shared_limit();
