@@ -54,7 +54,10 @@ def is_comment(line: str) -> bool:
 
 
 def split_cells(line: str, delimiter: str | None) -> list[str]:
-    line = _TRAILING_COMMENT.sub("", line)
+    if "#" in line:
+        line = _TRAILING_COMMENT.sub("", line)
+    if '"' not in line:
+        return [cell.strip() for cell in line.split(delimiter)]
     if delimiter is None:
         return [quoted or bare for quoted, bare in _WORD.findall(line)]
     cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
@@ -110,18 +113,21 @@ def parse_rows(lines: Sequence[str], line_numbers: Sequence[int], layout: Layout
 
 def _check_width(cells: list[str], layout: Layout) -> None:
     """A row of another length may have its coordinates out of place, unless only text differs."""
+    if len(cells) == layout.width:
+        return
     last = max(layout.positions)
     if len(cells) > layout.width:
         in_place = not any(is_number(cell) for cell in cells[layout.width :])
-    elif layout.delimiter is None and last + 1 < len(cells) < layout.width:
-        in_place = not is_number(cells[-1])
     else:
-        in_place = len(cells) == layout.width or (bool(layout.delimiter) and len(cells) > last)
+        # Between blanks, a lost cell leaves no gap to show which one it was.
+        in_place = len(cells) > last and bool(layout.delimiter or not is_number(cells[-1]))
     if not in_place:
         raise ValueError(f"has {len(cells)} columns where {layout.width} are expected")
 
 
 def _coordinate(cell: str, decimal: str) -> float:
+    if cell.replace(decimal, "", 1).removeprefix("-").isdecimal():
+        return float(cell.replace(decimal, "."))
     if is_number(cell, decimal):
         return float("".join(cell.translate(_TO_PLAIN[decimal]).split()))
     if cell.lower() in MISSING:

@@ -9,6 +9,7 @@ from ._source import Geometry
 
 # Rounding leaves collinear corners an area of about 1e-16 of the mesh's extent squared.
 ZERO_AREA = 1e-14
+FLAT = 0.1  # a flat face's greatest height, as a share of its size
 
 Polygons = np.ndarray | Sequence[Sequence[int]]
 
@@ -42,6 +43,9 @@ def _triangulate(vertices: np.ndarray, faces: np.ndarray) -> list[np.ndarray]:
     crossed = np.cross(spokes[:, 1:-1], spokes[:, 2:])
     normals = crossed.sum(axis=1)
     folds = (np.einsum("ftc,fc->ft", crossed, normals) < 0).any(axis=1)
+    # A face far from flat has no one surface; its fan is what other programs show.
+    heights = np.abs(np.einsum("fpc,fc->fp", spokes, normals)).max(axis=1)
+    folds &= heights <= FLAT * np.linalg.norm(normals, axis=1) * np.abs(spokes).max(axis=(1, 2))
     triangles = [fans[~folds].reshape(-1, 3)]
     for face in np.flatnonzero(folds):
         from mapbox_earcut import triangulate_float64

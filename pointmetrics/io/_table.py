@@ -17,7 +17,16 @@ from ._rows import (
     parse_rows,
     split_cells,
 )
-from ._source import Geometry, NotACloudError, Source, chosen_positions, decode, notes, require
+from ._source import (
+    AXES,
+    Geometry,
+    NotACloudError,
+    Source,
+    chosen_positions,
+    decode,
+    notes,
+    require,
+)
 
 DELIMITERS = (";", "\t", "|", ",", None)
 SAMPLE_LINES = 50
@@ -39,10 +48,13 @@ def read_table(source: Source) -> Geometry:
     delimiter, typical = _typical_row(_sample(lines))
     start, stop = _data_range(lines, delimiter, typical)
     rows = [split_cells(line, delimiter) for line in _sample(lines[start:stop])]
-    if _is_numbered_header(split_cells(lines[start], delimiter), rows[1:]):
-        notes.warning("%s: took line %d for column numbers, not a point", source.path, start + 1)
+    first_row = split_cells(lines[start], delimiter)
+    if _is_numbered_header(first_row, rows[1:]):
         start += 1
-    names = _header(lines[:start], delimiter, len(typical))
+        notes.warning("%s: took line %d for column numbers, not a point", source.path, start)
+        names = [dict(zip("012", AXES, strict=True)).get(cell, cell) for cell in first_row]
+    else:
+        names = _header(lines[:start], delimiter, len(typical))
     width = max(len(names), len(typical)) if delimiter else len(typical)
     if source.columns:
         positions = chosen_positions(source.columns, names, width)
@@ -199,7 +211,8 @@ def _read_body(
 
 def _refuse_misplaced_columns(points: np.ndarray, rows: list[list[str]], layout: Layout) -> None:
     """Without names the first three numbers are the point, unless they look like something else."""
-    if layout.delimiter == "," and all(_SPLIT_DECIMALS.fullmatch(",".join(row)) for row in rows):
+    six_by_commas = layout.delimiter == "," and layout.width == 6
+    if six_by_commas and all(_SPLIT_DECIMALS.fullmatch(",".join(row)) for row in rows):
         raise ValueError(
             f"{','.join(rows[0])!r} may be six whole numbers or three with decimal commas; "
             f"save with semicolons between the columns, or {_CHOOSE} 1,2,3"

@@ -1,0 +1,34 @@
+"""The `pointmetrics` command. Results go to stdout; notes, progress and errors to stderr."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from pointmetrics import __version__
+from pointmetrics.cli import _compare, _evaluate, _info
+from pointmetrics.cli._output import notes_on_stderr, printable
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit status."""
+    parser = argparse.ArgumentParser(
+        prog="pointmetrics", description="Distances between point clouds, and sets of them."
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, module in {"info": _info, "compare": _compare, "evaluate": _evaluate}.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        command.add_argument("--json", action="store_true", help="print one JSON object")
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    args = parser.parse_args(argv)
+    try:
+        with notes_on_stderr():
+            args.run(args)
+    except (ValueError, OSError, RuntimeError, MemoryError) as error:
+        cause = " ".join(str(error).split("\n")) or type(error).__name__
+        print(f"pointmetrics: error: {printable(cause)}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,165 @@
+"""Score a set of generated clouds against real ones: MMD, COV, 1-NNA and JSD."""
+
+import argparse
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch.distributed as dist
+
+from pointmetrics import io
+from pointmetrics.cli import _options
+from pointmetrics.cli._output import figure, notes, print_json, print_table
+from pointmetrics.evaluation import DEFAULT_METRICS, METRICS, PROTOCOLS, evaluate
+
+_SCORE_LABELS = {"mmd": "MMD", "cov": "COV", "nna": "1-NNA", "jsd": "JSD"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("samples", metavar="SAMPLES", help="a folder, or an (S, N, 3) array's file")
+    parser.add_argument("references", metavar="REFERENCES", help="the real clouds, likewise")
+    parser.add_argument(
+        "--metrics",
+        type=_metric_list,
+        action="extend",
+        nargs="+",
+        metavar="NAME",
+        help=f"any of {', '.join(METRICS)} (default: {','.join(DEFAULT_METRICS)}, with emd only "
+        f"for clouds of one size, up to {_options.EMD_LIMIT} points)",
+    )
+    parser.add_argument(
+        "--protocol",
+        choices=list(PROTOCOLS),
+        default="standard",
+        help="the standard definitions, or those of a published script (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--drop-missing",
+        action="store_true",
+        help="drop points with a NaN or infinite coordinate, instead of stopping at their cloud",
+    )
+    parser.add_argument("--no-progress", action="store_true", help="show no progress bar")
+    _options.add_input_arguments(parser, f"as many as the other set's clouds, or {io.MESH_POINTS}")
+
+
+def run(args: argparse.Namespace) -> None:
+    is_first_rank = int(os.environ["RANK"]) == 0 if _is_launched() else True
+    if not is_first_rank:
+        notes.setLevel(logging.ERROR)
+    device = _options.choose_device(args)
+    sets = _options.read_inputs(
+        (args.samples, args.references),
+        args,
+        io.read_clouds,
+        lambda other: len(other[0].points) if other else io.MESH_POINTS,
+    )
+    samples, references = ([_points(cloud, args) for cloud in clouds] for clouds in sets)
+    names = [cloud.name for clouds in sets for cloud in clouds]
+    metrics = _choose_metrics(args, names, samples + references)
+    with _process_group():
+        result = evaluate(
+            samples=samples,
+            references=references,
+            metrics=metrics,
+            protocol=args.protocol,
+            seed=args.seed,
+            device=device,
+            progress=not args.no_progress,
+        )
+    result["protocol"] |= {"normalized": args.normalize, "device": str(device)}
+    if is_first_rank and args.json:
+        print_json(result)
+    elif is_first_rank:
+        print_table(_rows(result, args))
+
+
+def _metric_list(text: str) -> list[str]:
+    names = _options.comma_list(text.lower())
+    if not set(names) <= set(METRICS):
+        raise argparse.ArgumentTypeError(f"{text!r} is not among {', '.join(METRICS)}")
+    return names
+
+
+def _points(cloud: io.Cloud, args: argparse.Namespace) -> np.ndarray:
+    # In a PCD file NaN marks a pixel with no depth. Elsewhere it marks a generator that diverged,
+    # which would score well on the points that it has left.
+    if cloud.dropped and not (args.drop_missing or Path(cloud.name).suffix.lower() == ".pcd"):
+        raise ValueError(
+            f"{cloud.name}: {cloud.dropped:,} of its points have a NaN, infinite or missing "
+            "coordinate; --drop-missing leaves them out"
+        )
+    return _options.prepared_points(cloud, args)
+
+
+def _choose_metrics(
+    args: argparse.Namespace, names: list[str], clouds: list[np.ndarray]
+) -> list[str]:
+    """The EMD is left out of the defaults where it cannot or should not run."""
+    metrics = [name for group in args.metrics or [DEFAULT_METRICS] for name in group]
+    if "emd" not in metrics or args.protocol == "gpointnet":  # which trims the clouds itself
+        return metrics
+    sizes = [len(cloud) for cloud in clouds]
+    least, most = min(sizes), max(sizes)
+    remedy = f"--points {min(least, io.MESH_POINTS)} takes random subsets"
+    if least < most:
+        reason = (
+            f"it needs clouds of one size, but {names[sizes.index(least)]} has {least:,} points "
+            f"and {names[sizes.index(most)]} has {most:,}; {remedy}"
+        )
+        if args.metrics:
+            raise ValueError(f"cannot compute the EMD: {reason}")
+    elif most > _options.EMD_LIMIT and not args.metrics:
+        reason = (
+            f"{most:,} points is over the limit of {_options.EMD_LIMIT:,}; "
+            f"--metrics {','.join(metrics)} solves it anyway, and {remedy}"
+        )
+    else:
+        return metrics
+    notes.warning(f"skipped the EMD: {reason}")
+    return [name for name in metrics if name != "emd"]
+
+
+def _is_launched() -> bool:
+    return dist.is_available() and {"RANK", "WORLD_SIZE", "MASTER_ADDR"} <= set(os.environ)
+
+
+@contextmanager
+def _process_group() -> Iterator[None]:
+    """Joins torchrun's ranks. Call it after reading, so that they all start work together."""
+    if not _is_launched() or dist.is_initialized():
+        yield
+        return
+    # Ranks exchange only small CPU tensors, so Gloo serves GPUs too, and they may share a card.
+    # Some versions of it greet on stdout, which belongs to the result.
+    stdout = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        dist.init_process_group("gloo")
+    finally:
+        os.dup2(stdout, 1)
+        os.close(stdout)
+    try:
+        yield
+        dist.barrier()
+    finally:
+        dist.destroy_process_group()
+
+
+def _rows(result: dict[str, Any], args: argparse.Namespace) -> dict[str, str]:
+    protocol = result["protocol"]
+    least, most = protocol["points"]["least"], protocol["points"]["most"]
+    rows = {
+        "Samples": f"{args.samples}  ({protocol['samples']:,} clouds)",
+        "References": f"{args.references}  ({protocol['references']:,} clouds)",
+        "Points": f"{least:,}" + f" to {most:,}" * (least < most) + ", normalized" * args.normalize,
+        "Protocol": protocol["name"],
+    }
+    for key, value in result.items():
+        if key != "protocol":
+            score, _, distance = key.partition("_")
+            rows[f"{_SCORE_LABELS[score]}-{distance.upper()}".rstrip("-")] = figure(value)
+    return rows

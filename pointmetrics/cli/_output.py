@@ -1,0 +1,48 @@
+"""What the commands print."""
+
+import json
+import logging
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+notes = logging.getLogger("pointmetrics")
+
+
+def printable(text: str) -> str:
+    """A file's name may hold line breaks, terminal codes or stray bytes: show them as escapes."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def figure(value: float) -> str:
+    return f"{value:.10g}"
+
+
+def print_json(result: Mapping[str, Any]) -> None:
+    print(json.dumps(result, indent=2, allow_nan=False))
+
+
+def print_table(rows: Mapping[str, str]) -> None:
+    width = max(map(len, rows))
+    table = "\n".join(f"{label:<{width}}  {printable(text)}" for label, text in rows.items())
+    encoding = sys.stdout.encoding or "utf-8"
+    print(table.encode(encoding, "backslashreplace").decode(encoding))
+
+
+class _NoteFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return f"pointmetrics: {printable(record.getMessage())}"
+
+
+@contextmanager
+def notes_on_stderr() -> Iterator[None]:
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_NoteFormatter())
+    level = notes.level
+    notes.addHandler(handler)
+    try:
+        yield
+    finally:
+        notes.removeHandler(handler)
+        notes.setLevel(level)

@@ -1,0 +1,210 @@
+"""The pointmetrics command."""
+
+import json
+import math
+import os
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+import pointmetrics as pm
+from pointmetrics.cli import main
+
+CLOUD = np.random.default_rng(0).random((60, 3))
+SQUARE = "OFF\n4 1 0\n0 0 0\n1 0 0\n1 1 0\n0 1 0\n4 0 1 2 3\n"
+
+
+def strict_json(text):
+    return json.loads(text, parse_constant=lambda name: pytest.fail(f"{name} is not JSON"))
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(name, content):
+        path = tmp_path / name
+        path.parent.mkdir(exist_ok=True)
+        if isinstance(content, str):
+            pytest.importorskip("webencodings")
+            path.write_text(content)
+        else:
+            np.save(path, content)
+        return path
+
+    return save
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*words, status=0):
+        assert main([str(word) for word in words]) == status
+        return capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def figures(run):
+    return lambda *words: strict_json(run(*words, "--json").out)
+
+
+def test_info(run, figures, monkeypatch):
+    assert figures("info") == pm.info()
+    info = pm.info() | {"simd": "avx2", "cuda_architectures": []}
+    monkeypatch.setattr(pm, "info", lambda: info)
+    assert all(text in run("info").out for text in ["avx2", pm.__version__])
+    assert "CPU build" in run("info").out
+    info["cuda_architectures"] = ["sm_80", "sm_90"]
+    assert "sm_80, sm_90" in run("info").out
+
+
+def test_compare_by_arithmetic(save, figures):
+    a, b = save("a.npy", [[0, 0, 0]]), save("b.npy", [[3, 4, 0], [0, 0, 12]])
+    result = figures("compare", a, b, "--threshold", 6)
+    expected = {"chamfer": 109.5, "chamfer_euclidean": 13.5, "hausdorff": 12, "fscore": 2 / 3}
+    expected |= {"precision": 1, "recall": 0.5, "gps": 12 * math.exp(-6) + 13 * math.exp(-13)}
+    assert {key: result[key] for key in expected} == pytest.approx(expected)
+    assert result["emd"] is None
+    assert "not 1 and 2" in result["emd_skipped"]
+
+
+def test_map_coordinates_keep_their_precision_in_print(save, run, figures):
+    def scan(north):
+        return "".join(f"{665187 + x} {5648349.895 + north:.3f} 241.7\n" for x in range(5))
+
+    a, b = save("a.xyz", scan(0)), save("b.xyz", scan(0.001))
+    result = figures("compare", a, b)
+    assert [result["hausdorff"], result["emd"]] == pytest.approx([0.001, 0.001], rel=1e-6)
+    rows = dict(line.split()[:2] for line in run("compare", a, b).out.splitlines())
+    assert float(rows["Hausdorff"]) == pytest.approx(0.001, rel=1e-6)
+    far = run("compare", save("c.npy", [[0, 5648349.895, 0]]), save("d.npy", [[0, 0, 0]]))
+    assert "5648349.895" in far.out
+
+
+def test_emd_limit_is_stated_and_can_be_moved(save, run, figures):
+    a, b = save("a.npy", CLOUD), save("b.npy", CLOUD[::-1] + np.array([0, 0, 0.25]))
+    assert "over the limit of 59; --emd-limit 60" in run("compare", a, b, "--emd-limit", 59).out
+    result = figures("compare", a, b, "--emd-limit", 60)
+    assert result["emd_lower_bound"] <= 0.25 + 1e-12
+    assert result["emd"] == pytest.approx(0.25, rel=0.011)
+
+
+def test_points_brings_clouds_to_one_size(save, figures):
+    result = figures("compare", save("a.npy", CLOUD), save("b.npy", CLOUD[:30]), "--points", 30)
+    assert (result["a"]["points"], result["a"]["read"]) == (30, 60)
+    assert result["emd"] > 0
+
+
+def test_dropped_points_are_reported(save, run):
+    scan = save("scan.npy", np.insert(CLOUD, [3, 9], np.nan, axis=0))
+    out, err = run("compare", scan, save("b.npy", CLOUD), "--json")
+    assert "scan.npy: dropped 2 of 62 points" in err
+    assert (strict_json(out)["a"]["dropped"], strict_json(out)["chamfer"]) == (2, 0)
+
+
+def test_mesh_is_sampled_as_densely_as_the_cloud(save, figures):
+    pytest.importorskip("trimesh")
+    mesh, cloud = save("a.off", SQUARE), save("b.npy", np.zeros((2100, 3)))
+    for pair in ((mesh, cloud), (cloud, mesh)):
+        result = figures("compare", *pair, "--emd-limit", 0)
+        assert result["a"]["points"] == result["b"]["points"] == 2100
+    assert figures("compare", mesh, cloud, "--vertices")["a"]["points"] == 4
+
+
+def test_each_input_may_have_its_own_key(tmp_path, figures):
+    path = tmp_path / "both.npz"
+    np.savez(path, pred=[[0, 0, 0]], truth=[[0, 0, 2]])
+    assert figures("compare", path, path, "--key", "pred", "--key", "truth")["hausdorff"] == 2
+
+
+@pytest.mark.parametrize("content", ["", "ply\nformat ascii 1.0\nelement vertex 9\n"])
+def test_bad_file_gives_one_line(save, run, content):
+    out, err = run("compare", save("bad.ply", content), save("b.npy", CLOUD), "--json", status=1)
+    assert out == ""
+    assert len(err.splitlines()) == 1
+    assert "bad.ply" in err
+
+
+def test_coordinates_that_would_overflow_are_refused(save, run):
+    huge = save("huge.npy", CLOUD * 1e200)
+    assert "huge.npy" in run("compare", huge, save("b.npy", CLOUD), status=1).err
+
+
+def test_file_names_stay_text(save, run, tmp_path):
+    matplotlib = pytest.importorskip("matplotlib")
+    a = save("$\\oops{$ 100%s\x1b[2J\n.npy", CLOUD)
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        out, _ = run("compare", a, save("b.npy", CLOUD + 1), "--plot", tmp_path / "errors.svg")
+    shown = "$\\oops{$ 100%s\\x1b[2J\\n.npy"
+    assert shown in out
+    assert shown in (tmp_path / "errors.svg").read_text()
+
+
+def test_plot_colours_the_worst_point_brightest(save, run, tmp_path):
+    image = pytest.importorskip("matplotlib.image")
+
+    def yellow_pixels(points):
+        run("compare", save("a.npy", points), save("b.npy", CLOUD), "--plot", tmp_path / "a.png")
+        views = image.imread(tmp_path / "a.png")[:, :1000]  # left of the colour bars
+        return ((views[..., 0] > 0.9) & (views[..., 2] < 0.3)).sum()
+
+    assert yellow_pixels(CLOUD) == 0 < yellow_pixels(np.vstack([CLOUD, [2, 2, 2]]))
+
+
+def on_axis(*positions):
+    return np.array([[[position, 0.0, 0.0]] for position in positions])
+
+
+def test_evaluate_keeps_the_sets_in_their_places(save, run, figures):
+    save("real/first.npy", on_axis(0)[0])
+    sets = save("samples.npy", on_axis(2, 3)), save("real/second.npy", on_axis(10)[0]).parent
+    result = figures("evaluate", *sets)
+    assert [result[key] for key in ("mmd_cd", "cov_cd", "nna_cd")] == [53, 0.5, 0.5]
+    assert result["mmd_emd"] == pytest.approx(4.5)  # the solver rounds its costs upwards
+    assert set(figures("evaluate", *sets, "--metrics", "jsd")) == {"jsd", "protocol"}
+    assert ["MMD-CD", "53"] in [line.split() for line in run("evaluate", *sets).out.splitlines()]
+
+
+def test_evaluate_names_a_sample_with_a_nan(save, run, figures):
+    clouds = CLOUD.reshape(3, 20, 3).copy()
+    references = save("references.npy", clouds)
+    clouds[1, 5, 0] = np.nan
+    samples = save("samples.npy", clouds)
+    assert "samples.npy[1]" in run("evaluate", samples, references, status=1).err
+    result = figures("evaluate", samples, references, "--drop-missing")
+    assert result["protocol"]["points"] == {"least": 19, "most": 20}
+
+
+def test_evaluate_on_unequal_sizes(save, run, figures):
+    sets = save("a.npy", CLOUD.reshape(3, 20, 3)), save("b.npy", CLOUD.reshape(2, 30, 3))
+    out, err = run("evaluate", *sets, "--json")
+    assert "skipped the EMD" in err
+    assert strict_json(out)["protocol"]["metrics"] == ["cd", "jsd"]
+    assert "a.npy[0] has 20" in run("evaluate", *sets, "--metrics", "cd,emd", status=1).err
+    assert figures("evaluate", *sets, "--points", 20)["mmd_emd"] > 0
+
+
+@pytest.mark.skipif(not torch.distributed.is_available(), reason="torch has no distributed")
+def test_torchrun_prints_the_one_process_result_once(save, figures):
+    sets = save("a.npy", CLOUD.reshape(6, 10, 3)), save("b.npy", CLOUD.reshape(6, 10, 3) ** 2)
+    words = ["evaluate", *map(str, sets), "--device", "cpu"]
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    torchrun += ["--master-addr=127.0.0.1", f"--master-port={port}", "-m", "pointmetrics"]
+    loopback = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
+    done = subprocess.run(
+        [*torchrun, *words, "--json"], capture_output=True, text=True, env=os.environ | loopback
+    )
+    assert done.returncode == 0, done.stderr
+    assert "alone" not in done.stderr
+    assert strict_json(done.stdout) == figures(*words)
+
+
+def test_heavy_libraries_wait_until_needed():
+    heavy = {"matplotlib", "trimesh", "pypcd4", "h5py"}
+    code = f"import sys, pointmetrics.cli; assert not {heavy} & set(sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -1,0 +1,232 @@
+"""NPY, NPZ, HDF5, LiDAR and PCD files, and folders."""
+
+import struct
+import tracemalloc
+import zipfile
+from io import BytesIO
+
+import numpy as np
+import pytest
+
+from pointmetrics import io
+
+SET = np.random.default_rng(0).normal(size=(2, 20, 3)).astype(np.float32)
+CLOUD = SET[0]
+
+
+def points_of(path, **options):
+    return np.stack([cloud.points for cloud in io.read_clouds(path, **options)])
+
+
+def assert_refused(path, cause):
+    """Refused in one line that names the file, with no memory set aside for the claim."""
+    with pytest.raises(io.ReadError):
+        io.read_clouds(path)  # so that imports are not counted below
+    tracemalloc.start()
+    try:
+        with pytest.raises(io.ReadError, match=f"{path.name}: .*{cause}") as raised:
+            io.read_clouds(path)
+        assert tracemalloc.get_traced_memory()[1] < 1 << 20
+    finally:
+        tracemalloc.stop()
+    assert "\n" not in str(raised.value)
+
+
+def npy_claiming(shape):
+    file = BytesIO()
+    header = {"descr": "<f4", "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(file, header)
+    return file.getvalue() + CLOUD.tobytes()
+
+
+@pytest.mark.parametrize(
+    "array",
+    [
+        SET,
+        SET.astype(">f4"),
+        np.asfortranarray(SET),
+        SET.swapaxes(1, 2),
+        np.concatenate([SET, -SET], axis=2),
+        np.rec.fromarrays([SET[..., 2], SET[..., 0], SET[..., 1]], names="z,x,y"),
+    ],
+)
+def test_npy_layouts(tmp_path, array):
+    np.save(tmp_path / "a.npy", array)
+    assert np.array_equal(points_of(tmp_path / "a.npy"), SET)
+
+
+@pytest.mark.parametrize(("saved", "read"), [("f2", "f4"), ("f8", "f8"), ("i4", "f8")])
+def test_type_is_widened_and_never_narrowed(tmp_path, saved, read):
+    np.save(tmp_path / "a.npy", CLOUD.astype(saved))
+    assert io.read_cloud(tmp_path / "a.npy").points.dtype == read
+
+
+def test_set_is_not_one_cloud(tmp_path):
+    np.save(tmp_path / "a.npy", SET)
+    with pytest.raises(io.ReadError, match="holds 2 clouds"):
+        io.read_cloud(tmp_path / "a.npy")
+
+
+@pytest.mark.parametrize("shape", [(5,), (5, 2), (40, 64), (2, 2, 5, 3)])
+def test_other_shapes_are_named(tmp_path, shape):
+    np.save(tmp_path / "a.npy", np.ones(shape))
+    assert_refused(tmp_path / "a.npy", rf"shape \({shape[0]},")
+
+
+def test_pickles_are_never_loaded(tmp_path):
+    class Marker:
+        def __reduce__(self):
+            return open, (str(tmp_path / "unpickled"), "w")
+
+    objects = np.array([Marker()], dtype=object)
+    np.save(tmp_path / "a.npy", objects)
+    np.savez(tmp_path / "a.npz", points=objects)
+    np.savez(tmp_path / "beside.npz", points=CLOUD, notes=objects)
+    assert_refused(tmp_path / "a.npy", "pickled")
+    assert_refused(tmp_path / "a.npz", "pickled")
+    assert np.array_equal(io.read_cloud(tmp_path / "beside.npz").points, CLOUD)
+    assert not (tmp_path / "unpickled").exists()
+
+
+def test_npz_array_is_chosen_by_shape_name_or_key(tmp_path):
+    path = tmp_path / "a.npz"
+    np.savez_compressed(path, labels=[1, 2], anything=SET)
+    assert np.array_equal(points_of(path), SET)
+    np.savez(path, normals=-SET, points=SET)
+    assert np.array_equal(points_of(path), SET)
+    np.savez(path, pred=-SET, truth=SET)
+    assert np.array_equal(points_of(path, key="truth"), SET)
+    assert_refused(path, "--key: pred .*truth")
+
+
+def test_npy_header_that_claims_too_much(tmp_path):
+    (tmp_path / "a.npy").write_bytes(npy_claiming((10**8, 3)))
+    assert_refused(tmp_path / "a.npy", "claims 1,200,000,000 bytes")
+
+
+@pytest.mark.parametrize("directory_agrees", [False, True])
+def test_npz_header_that_claims_too_much(tmp_path, directory_agrees):
+    with zipfile.ZipFile(tmp_path / "a.npz", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("points.npy", npy_claiming((10**8, 3)))
+        if directory_agrees:
+            archive.getinfo("points.npy").file_size = 2 * 10**9
+    assert_refused(tmp_path / "a.npz", "claims 1,200,000,000 bytes")
+
+
+def test_hdf5_set(tmp_path):
+    with pytest.importorskip("h5py").File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("test/data", data=SET, compression="gzip")
+        file["test/normal"], file["test/label"] = -SET, [[1], [2]]
+    assert np.array_equal(points_of(tmp_path / "a.h5"), SET)
+    assert np.array_equal(points_of(tmp_path / "a.h5", key="/test/normal"), -SET)
+
+
+@pytest.mark.parametrize(
+    ("storage", "cause"),
+    [
+        ({}, "claims"),
+        ({"chunks": (20, 3), "compression": "gzip"}, "claims"),
+        ({"external": [("elsewhere.raw", 0, 12 * 10**8)]}, "other files"),
+    ],
+)
+def test_hdf5_array_that_is_not_in_the_file(tmp_path, storage, cause):
+    with pytest.importorskip("h5py").File(tmp_path / "a.h5", "w") as file:
+        dataset = file.create_dataset("points", (10**8, 3), "f4", **storage)
+        if "chunks" in storage:
+            dataset[:20] = CLOUD
+    assert_refused(tmp_path / "a.h5", cause)
+
+
+@pytest.mark.parametrize(("name", "extra"), [("kitti.bin", 1), ("nuscenes.pcd.bin", 2)])
+def test_lidar_frame(tmp_path, name, extra):
+    np.hstack([CLOUD, np.full((20, extra), 0.5, "f4")]).tofile(tmp_path / name)
+    assert np.array_equal(io.read_cloud(tmp_path / name).points, CLOUD)
+
+
+@pytest.mark.parametrize(("count", "cause"), [(20, "no reflectance"), (19, "multiple of 16")])
+def test_bin_of_another_layout(tmp_path, count, cause):
+    CLOUD[:count].tofile(tmp_path / "a.bin")
+    assert_refused(tmp_path / "a.bin", cause)
+
+
+@pytest.fixture
+def pcd(tmp_path):
+    pytest.importorskip("webencodings")
+    pytest.importorskip("pypcd4")
+
+    def write(encoding, points, count=None, unpacked=None, newline="\n"):
+        count = count or len(points)
+        rows = np.hstack([np.ones((len(points), 2)), points])
+        header = "# .PCD\nVERSION .5\nFIELDS pad x y z\nSIZE 4 4 4 4\nTYPE F F F F\nCOUNT 2 1 1 1\n"
+        header += f"WIDTH {count}\nHEIGHT 1\nPOINTS {count}\nDATA {encoding}\n"
+        body = rows.astype("<f4").tobytes()
+        if encoding == "ascii":
+            body = newline.join(" ".join(map(str, row)) for row in rows).encode()
+        elif encoding == "binary_compressed":
+            raw = rows.T.astype("<f4").tobytes()
+            runs = [raw[i : i + 32] for i in range(0, len(raw), 32)]
+            packed = b"".join(bytes([len(run) - 1]) + run for run in runs)  # LZF literals
+            body = struct.pack("<II", len(packed), unpacked or len(raw)) + packed
+        (tmp_path / "a.pcd").write_bytes(header.replace("\n", newline).encode() + body)
+        return tmp_path / "a.pcd"
+
+    return write
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "binary", "binary_compressed"])
+class TestPcd:
+    def test_nan_pixels_are_dropped_and_counted(self, pcd, encoding):
+        cloud = io.read_cloud(pcd(encoding, np.insert(CLOUD, [0, 7, 7], np.nan, axis=0)))
+        assert np.array_equal(cloud.points, CLOUD)
+        assert cloud.dropped == 3
+
+    @pytest.mark.parametrize("unpacked", [None, 20 * 10**8])
+    def test_header_that_claims_too_much(self, pcd, encoding, unpacked):
+        assert_refused(pcd(encoding, CLOUD, 10**8, unpacked), "claims")
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_pcd_text_keeps_digits_beyond_its_declared_type(pcd, newline):
+    point = [[665187.522077, 5648349.895035, 241.767693]]
+    assert io.read_cloud(pcd("ascii", point, newline=newline)).points.tolist() == point
+
+
+def test_folders_are_sorted_and_clutter_is_left_out(tmp_path, caplog):
+    pytest.importorskip("webencodings")
+    for name, points in {"sofa/train/s.npy": SET[1], "bed/b.npy": SET[0]}.items():
+        (tmp_path / name).parent.mkdir(parents=True)
+        np.save(tmp_path / name, points)
+    clutter = "README.txt .DS_Store bed/._b.npy __MACOSX/bed/b.npy docs/a.md bed/list.txt"
+    for name in clutter.split():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("no points here")
+    (tmp_path / "sofa/loop").symlink_to(tmp_path / "sofa")
+    assert [folder.name for folder in io.class_folders(tmp_path)] == ["bed", "sofa"]
+    assert np.array_equal(points_of(tmp_path), SET)
+    assert "list.txt" in caplog.text
+
+
+def test_damaged_file_in_a_folder_is_not_passed_over(tmp_path):
+    np.save(tmp_path / "a.npy", CLOUD)
+    (tmp_path / "b.npz").write_bytes(b"PK cut short")
+    with pytest.raises(io.ReadError, match=r"b\.npz"):
+        io.read_clouds(tmp_path)
+
+
+def test_nothing_to_read(tmp_path):
+    assert_refused(tmp_path, "no clouds")
+    assert_refused(tmp_path / "absent.ply", "No such file")
+    (tmp_path / "a.pkl").write_bytes(b"x")
+    assert_refused(tmp_path / "a.pkl", "no known format")
+
+
+def test_normalize_centres_and_scales_each_cloud():
+    clouds = np.array([[[5e6, 0, 0], [5e6 + 4, 0, 0]], [[7, 7, 7], [7, 7, 7]]])
+    assert io.normalize(clouds).tolist() == [[[-1, 0, 0], [1, 0, 0]], [[0, 0, 0], [0, 0, 0]]]
+
+
+def test_subsample_draws_distinct_points():
+    drawn = io.subsample(CLOUD, 15)
+    assert len(set(map(tuple, drawn)) & set(map(tuple, CLOUD))) == len(drawn) == 15
+    assert np.array_equal(drawn, io.subsample(CLOUD, 15))
+    assert np.array_equal(io.subsample(CLOUD, 99), CLOUD)
