@@ -1,0 +1,90 @@
+"""The Jensen-Shannon divergence between where two sets' points lie."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pointmetrics import _validate
+from pointmetrics._knn import knn
+from pointmetrics.evaluation import protocols
+from pointmetrics.evaluation.sets import CloudSet, Sets, read_sets
+
+_MOST_NODES = 256  # along an axis of the ball's grid, all of which is held in memory
+
+
+def jsd(
+    samples: CloudSet,
+    references: CloudSet,
+    *,
+    resolution: int = 28,
+    protocol: str = "standard",
+    device: torch.device | str | None = None,
+    dim: int | None = None,
+) -> float:
+    """The divergence, in bits from 0 to 1, between the histograms of the two sets' pooled points.
+
+    The standard grid has `resolution` voxels along each edge of the references' bounding cube, and
+    one more bin for all points outside it. The other protocols are those of `evaluate`.
+    """
+    rules = protocols.named(protocol)
+    sets = rules.prepare(read_sets(samples, references, device, dim))
+    return divergence(sets, resolution, rules)[0]
+
+
+def divergence(
+    sets: Sets, resolution: int, rules: protocols.Protocol
+) -> tuple[float, dict[str, Any]]:
+    """The JSD, and a description of its grid."""
+    resolution = _validate.count(resolution, "resolution")
+    points = torch.cat(sets.references + sets.samples)
+    points = (points.cpu() if points.is_mps else points).double()
+    references = sum(map(len, sets.references))
+    if rules.ball_grid:
+        bins, grid = _nearest_nodes(points, resolution)
+    else:
+        bins, grid = _voxels(points, points[:references], resolution)
+    used, bins = bins.unique(return_inverse=True)
+    p, q = (
+        part.bincount(minlength=len(used)).cpu().double() / len(part)
+        for part in bins.tensor_split([references])
+    )
+    middle = (p + q) / 2
+    nats = (torch.xlogy(p, p / middle) + torch.xlogy(q, q / middle)).sum() / 2
+    bits = (nats / nats.new_tensor(2).log()).clamp(0, 1).item()
+    return bits, {"resolution": resolution, **grid}
+
+
+def _voxels(points: Tensor, references: Tensor, resolution: int) -> tuple[Tensor, dict[str, Any]]:
+    dim = points.shape[1]
+    if dim > 62 or resolution**dim > 2**62:
+        raise ValueError(
+            f"JSD's grid would have {resolution}^{dim} voxels, and the limit is 2^62; lower the "
+            "resolution, or leave 'jsd' out of the metrics"
+        )
+    least, most = references.aminmax(dim=0)
+    side = (most - least).max().item()
+    voxel = side / resolution
+    margins = (side - (most - least)) / 2
+    if resolution % 2 == 0:
+        # Centred, flat references would lie on a voxel face, where the least noise changes bins.
+        margins -= (most - least < voxel) * voxel / 2
+    corner = least - margins
+    outside = ((points < corner) | (points > (corner + side).maximum(most))).any(dim=1)
+    cells = ((points - corner) / (voxel or 1)).floor_().clamp_(0, resolution - 1).long()
+    strides = resolution ** torch.arange(dim, device=points.device)
+    bins = (cells * strides).sum(dim=1).masked_fill_(outside, -1)
+    return bins, {"grid": "cube", "corner": corner.tolist(), "side": side}
+
+
+def _nearest_nodes(points: Tensor, resolution: int) -> tuple[Tensor, dict[str, Any]]:
+    if points.shape[1] != 3 or not 3 <= resolution <= _MOST_NODES:
+        raise ValueError(
+            f"this protocol's JSD needs 3-D points and a resolution from 3 to {_MOST_NODES}, not "
+            f"{points.shape[1]}-D points and {resolution}"
+        )
+    # In float32, as published: at some resolutions rounding decides which nodes are in the ball.
+    ticks = (torch.arange(resolution, dtype=torch.float64) * (1 / (resolution - 1)) - 0.5).float()
+    nodes = torch.cartesian_prod(ticks, ticks, ticks)
+    nodes = nodes[nodes.square().sum(dim=1).sqrt() <= 0.5]
+    return knn(points, nodes.to(points))[1][:, 0], {"grid": "ball", "radius": 0.5}

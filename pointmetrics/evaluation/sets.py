@@ -1,0 +1,94 @@
+"""Brings the sets of clouds that users pass to one form."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from pointmetrics import _validate
+from pointmetrics._problem import Clouds
+
+CloudSet = Tensor | np.ndarray | Sequence[Any]
+
+
+class Sets(NamedTuple):
+    """Finite (N, D) clouds of one native dtype, on one device."""
+
+    samples: list[Tensor]
+    references: list[Tensor]
+
+    def sizes(self) -> list[int]:
+        return sorted({len(cloud) for cloud in self.samples + self.references})
+
+    def pooled(self) -> Clouds:
+        """The references and then the samples, as both sides of a problem."""
+        clouds = self.references + self.samples
+        points, lengths = pad_sequence(clouds, batch_first=True), None
+        if len(self.sizes()) > 1:
+            lengths = torch.tensor([len(cloud) for cloud in clouds], device=points.device)
+        return Clouds(points, points, lengths, lengths)
+
+
+def read_sets(samples: CloudSet, references: CloudSet, device: Any, dim: int | None) -> Sets:
+    named = {"sample": _clouds(samples, "sample"), "reference": _clouds(references, "reference")}
+    everything = named["sample"] + named["reference"]
+    if device is None:
+        devices = sorted({str(cloud.device) for cloud in everything} - {"cpu"})
+        if len(devices) > 1:
+            raise ValueError(f"the clouds are on {' and '.join(devices)}; choose one with device=")
+        device = devices[0] if devices else "cpu"
+    exact_in_float32 = all(c.is_floating_point() and c.dtype != torch.float64 for c in everything)
+    dtype = torch.float32 if exact_in_float32 else torch.float64
+
+    first = named["reference"][0].to(device, dtype)
+    for name, clouds in named.items():
+        clouds[:] = [cloud.to(device, dtype) for cloud in clouds]
+        for i, cloud in enumerate(clouds):
+            try:
+                _validate.clouds(cloud, first, dim=dim)
+            except ValueError as error:
+                raise ValueError(f"with {name} {i} as x and reference 0 as y, {error}") from None
+        finite = torch.stack([cloud.isfinite().all() for cloud in clouds]).tolist()
+        if not all(finite):
+            raise ValueError(
+                f"{name} {finite.index(False)} has a NaN or infinite coordinate "
+                f"({finite.count(False)} of the {len(clouds)} {name}s do)"
+            )
+    return Sets(named["sample"], named["reference"])
+
+
+def _clouds(given: CloudSet, name: str) -> list[Tensor]:
+    if isinstance(given, np.ndarray) and given.dtype == object:
+        given = list(given)
+    if isinstance(given, Tensor | np.ndarray):
+        if given.ndim != 3:
+            raise ValueError(
+                f"{name}s must be (count, N, D) or a list of (N, D) clouds, not of shape "
+                f"{tuple(given.shape)}"
+            )
+    elif not isinstance(given, Sequence) or isinstance(given, str | bytes):
+        raise TypeError(
+            f"{name}s must be a tensor, an array or a list of clouds, not {type(given).__name__}"
+        )
+    clouds = [_cloud(cloud, f"{name} {i}") for i, cloud in enumerate(given)]
+    if not clouds:
+        raise ValueError(f"there are no {name}s")
+    return clouds
+
+
+def _cloud(cloud: Any, name: str) -> Tensor:
+    if not isinstance(cloud, Tensor):
+        try:
+            array = np.asarray(cloud)
+            # Torch takes no read-only, reversed or byte-swapped array without a copy.
+            cloud = torch.from_numpy(array.astype(array.dtype.newbyteorder("="), order="C"))
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise TypeError(f"{name} is not an array of numbers: {error}") from None
+    if cloud.is_complex() or cloud.dtype == torch.bool:
+        raise TypeError(f"{name} must hold real numbers, not {cloud.dtype}")
+    if cloud.ndim != 2 or cloud.numel() == 0:
+        raise ValueError(f"{name} must be a non-empty (N, D) cloud, not {tuple(cloud.shape)}")
+    return cloud.detach()
