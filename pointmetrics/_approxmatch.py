@@ -74,7 +74,7 @@ class _Final(torch.autograd.Function):
 def _new_results(*args: Any) -> list[Any]:
     """Room for the costs and, if they are wanted, each pair's gradients of x and y."""
     clouds, with_slopes = Clouds(*args[:5]), args[5]
-    count = clouds.pair_count
+    count = clouds.count_pairs()
     slopes = [
         _kernels.empty(points, (count, *points.shape[1:])) if with_slopes else None
         for points in (clouds.x, clouds.y)

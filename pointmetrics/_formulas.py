@@ -73,7 +73,7 @@ def scales(clouds: Clouds, scoring: Scoring) -> Tensor:
     if scoring.scales is not None:
         return scoring.scales
     if scoring.scale:
-        return clouds.x.new_full((clouds.pair_count,), scoring.scale)
+        return clouds.x.new_full((clouds.count_pairs(),), scoring.scale)
     y, real = clouds.y.detach(), clouds.unpadded(1)[..., None]
     lengths = clouds.lengths(1).clamp(min=1)
     offsets = torch.where(real, y - y[:, :1], 0)  # far from the origin, a plain mean loses digits
@@ -89,7 +89,7 @@ def score(
     weights: Sequence[Tensor | None] = (None, None),
 ) -> Tensor:
     """One number per pair from its neighbours' distances. `weights` are per cloud and point."""
-    total = clouds.x.new_zeros(clouds.pair_count)
+    total = clouds.x.new_zeros(clouds.count_pairs())
     gumbel = scoring.term != "distance"
     if gumbel:
         mixture, divisors = _gumbel.mixture(scoring, clouds.x), scales(clouds, scoring)

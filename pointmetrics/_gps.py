@@ -127,7 +127,7 @@ def _table(parameters: dict[str, Parameter], k: int | None, device: torch.device
 
 
 def _scales(scale: Tensor, clouds: Clouds) -> Tensor:
-    pairs = clouds.pair_count
+    pairs = clouds.count_pairs()
     if scale.ndim > 1 or scale.numel() not in (1, pairs):
         raise ValueError(
             f"scale must be one value or one per pair, ({pairs},), not {tuple(scale.shape)}"

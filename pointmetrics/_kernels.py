@@ -98,7 +98,7 @@ def _require_range(values: Tensor, name: str, start: int, stop: int) -> None:
 def native(clouds: Clouds) -> bool:
     """Whether `run` can serve these clouds."""
     x, y = clouds.x, clouds.y
-    return bool(x.numel() and y.numel() and clouds.pair_count and _backends.select(x)[0])
+    return bool(x.numel() and y.numel() and clouds.count_pairs() and _backends.select(x)[0])
 
 
 def cloud_arguments(clouds: Clouds) -> tuple[tuple, tuple, tuple]:
@@ -107,7 +107,7 @@ def cloud_arguments(clouds: Clouds) -> tuple[tuple, tuple, tuple]:
     return (
         (x.data_ptr(), address(x_lengths), *x.shape),
         (y.data_ptr(), address(y_lengths), *y.shape),
-        (address(pairs), clouds.pair_count),
+        (address(pairs), clouds.count_pairs()),
     )
 
 
@@ -165,14 +165,14 @@ def _checked_scoring(clouds: Clouds, scoring: Scoring) -> Scoring:
     elif scales is None:
         return scoring
     if scales is not None:
-        scales = dense(scales, "scales", x, (clouds.pair_count,))
+        scales = dense(scales, "scales", x, (clouds.count_pairs(),))
     return Scoring(table, scales, *scoring[2:])
 
 
 def _checked_neighbors(clouds: Clouds, k: int, direction: str, found: Neighbors) -> Neighbors:
     tensors = [_NOTHING] * 4
     for side in QUERYING_SIDES[direction]:
-        shape = (clouds.pair_count, clouds.points(side).shape[1], k)
+        shape = (clouds.count_pairs(), clouds.points(side).shape[1], k)
         tensors[side] = dense(found[side], "distances", clouds.x, shape)
         tensors[2 + side] = dense(found[2 + side], "indices", clouds.x, shape, torch.int64)
     return Neighbors(*tensors)
@@ -189,14 +189,14 @@ def new_neighbors(clouds: Clouds, k: int, direction: str) -> Neighbors:
     tensors = [_NOTHING] * 4
     for side in QUERYING_SIDES[direction]:
         points = clouds.points(side)
-        shape = (clouds.pair_count, points.shape[1], k)
+        shape = (clouds.count_pairs(), points.shape[1], k)
         tensors[side], tensors[2 + side] = empty(points, shape), empty(points, shape, torch.int64)
     return Neighbors(*tensors)
 
 
 def new_scores(clouds: Clouds, scoring: Scoring, keep: bool) -> tuple[Tensor, Any, Neighbors]:
     """Room for the values, the scales that GPS used and, to `keep` them, the neighbours."""
-    shape = (clouds.pair_count,)
+    shape = (clouds.count_pairs(),)
     return (
         empty(clouds.x, shape),
         None if scoring.term == "distance" else empty(clouds.x, shape),
@@ -275,7 +275,7 @@ def score_backward(
     """Gradients of x, y and the mixture's table."""
     clouds = checked(clouds, allow_empty=True)
     scoring = _checked_scoring(clouds, scoring)
-    x, shape = clouds.x, (clouds.pair_count,)
+    x, shape = clouds.x, (clouds.count_pairs(),)
     found = _checked_neighbors(clouds, scoring.k, scoring.direction, found)
     values, upstream = dense(values, "values", x, shape), dense(upstream, "upstream", x, shape)
     scales = None if scoring.term == "distance" else dense(scales, "scales", x, shape)

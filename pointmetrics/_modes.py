@@ -19,7 +19,7 @@ def transformed() -> bool:
 
 
 def plain(tensors: list[Tensor]) -> bool:
-    """Outside compiled code: ordinary tensors, unwatched by any compiler, tracer, mode or profiler."""
+    """Ordinary tensors, unwatched by any compiler, tracer, mode or profiler. Not traceable."""
     return not (
         any(map(_subclass_like, tensors))
         or _has_torch_function(tensors)

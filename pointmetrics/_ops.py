@@ -56,7 +56,7 @@ def worth_keeping(clouds: Clouds, k: int, table: Tensor | None = None) -> bool:
     return (
         torch.is_grad_enabled()
         and (clouds.x.requires_grad or clouds.y.requires_grad or learning)
-        and (clouds.pairs is None or clouds.pair_count <= pairs_per_chunk(clouds, k))
+        and (clouds.pairs is None or clouds.count_pairs() <= pairs_per_chunk(clouds, k))
     )
 
 

@@ -27,6 +27,7 @@ class Clouds(NamedTuple):
     """Two padded batches, (count, size, dim), and which of their clouds meet.
 
     `pairs` is a (P, 2) table of x's and y's cloud numbers; without one, cloud i meets cloud i.
+    It has no properties, because torch 2.10 cannot compile those of a named tuple.
     """
 
     x: Tensor
@@ -35,8 +36,7 @@ class Clouds(NamedTuple):
     y_lengths: Tensor | None = None
     pairs: Tensor | None = None
 
-    @property
-    def pair_count(self) -> int:
+    def count_pairs(self) -> int:
         return (self.x if self.pairs is None else self.pairs).shape[0]
 
     def points(self, side: int) -> Tensor:
@@ -106,10 +106,10 @@ def pairs_per_chunk(clouds: Clouds, k: int) -> int:
 def chunks(clouds: Clouds, scoring: Scoring) -> Iterator[tuple[slice, Clouds, Scoring]]:
     """Cuts a long pair table into runs of `pairs_per_chunk`. There is always at least one."""
     step = pairs_per_chunk(clouds, scoring.k)
-    if clouds.pairs is None or clouds.pair_count <= step:
+    if clouds.pairs is None or clouds.count_pairs() <= step:
         yield slice(None), clouds, scoring
         return
-    for start in range(0, clouds.pair_count, step):
+    for start in range(0, clouds.count_pairs(), step):
         rows = slice(start, start + step)
         scales = None if scoring.scales is None else scoring.scales[rows]
         yield rows, clouds._replace(pairs=clouds.pairs[rows]), scoring._replace(scales=scales)

@@ -31,7 +31,7 @@ def calls(monkeypatch):
     counts, new_neighbors = [], _kernels.new_neighbors
 
     def spy(clouds, *args):
-        counts.append(clouds.pair_count)
+        counts.append(clouds.count_pairs())
         return new_neighbors(clouds, *args)
 
     monkeypatch.setattr(_kernels, "new_neighbors", spy)
