@@ -5,8 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from pointmetrics import _matching, _validate
-from pointmetrics._problem import DISTANCES, Clouds, Distance, Lengths, Reduction, pairs_per_chunk
+from pointmetrics import _matching, _ops, _validate
+from pointmetrics._problem import DISTANCES, Clouds, Distance, Lengths, Reduction
 
 
 class Match(NamedTuple):
@@ -63,11 +63,7 @@ def emd(
 
 
 def emd_of_pairs(clouds: Clouds, distance: str = "euclidean", rtol: float = 1e-2) -> Tensor:
-    keep = (
-        torch.is_grad_enabled()
-        and (clouds.x.requires_grad or clouds.y.requires_grad)
-        and (clouds.pairs is None or clouds.pair_count <= pairs_per_chunk(clouds, 1))
-    )
+    keep = _ops.worth_keeping(clouds, 1)
     return _matching.solve(clouds, _goal(clouds, distance, rtol)._replace(strict=True), keep).costs
 
 

@@ -30,7 +30,6 @@ class Solution(NamedTuple):
     distances: Tensor
     indices: Tensor
 
-    @property
     def neighbors(self) -> Neighbors:
         return _kernels.NO_NEIGHBORS._replace(x_distances=self.distances, x_indices=self.indices)
 
@@ -40,7 +39,7 @@ def solve(clouds: Clouds, goal: Goal, keep: bool) -> Solution:
     if not _modes.transformed():
         return Solution(*_match(*clouds, *goal, keep))
     solution = Solution(*_match(*clouds.detach(), *goal, True))
-    found = _formulas.neighbors(clouds, solution.neighbors, goal.distance, "x_to_y")
+    found = _formulas.neighbors(clouds, solution.neighbors(), goal.distance, "x_to_y")
     costs = _formulas.score(clouds, _scoring(goal), found)
     # The certificate is for the kernel's figure; torch's supplies the derivatives.
     return solution._replace(costs=solution.costs + (costs - costs.detach()))
@@ -72,7 +71,7 @@ def _unpack(args: Sequence[Any]) -> tuple[Clouds, Goal, bool]:
 
 
 def _new_solution(clouds: Clouds, keep: bool) -> Solution:
-    x, shape = clouds.x, (clouds.pair_count,)
+    x, shape = clouds.x, (clouds.count_pairs(),)
     found = _kernels.new_neighbors(clouds, 1, "x_to_y") if keep else _kernels.NO_NEIGHBORS
     return Solution(empty(x, shape), empty(x, shape), empty(x, shape, torch.bool), *found.of(0))
 
@@ -81,7 +80,7 @@ def _kernel(*args: Any) -> Solution:
     clouds, goal, keep = _unpack(args)
     clouds, cutoffs = _kernels.checked(clouds, allow_empty=False), goal.cutoffs
     if cutoffs is not None:
-        cutoffs = _kernels.dense(cutoffs, "cutoffs", clouds.x, (clouds.pair_count,))
+        cutoffs = _kernels.dense(cutoffs, "cutoffs", clouds.x, (clouds.count_pairs(),))
     if clouds.x.is_cpu and (clouds.x_lengths is not None or clouds.y_lengths is not None):
         require_equal_lengths(*(clouds.per_pair(clouds.lengths(i), i) for i in (0, 1)))
     out = _new_solution(clouds, keep)
@@ -130,11 +129,9 @@ def _derivative(args: tuple, results: tuple, upstream: tuple, needs: tuple) -> S
             cutoffs = None if goal.cutoffs is None else goal.cutoffs[rows]
             solution = Solution(*_match(*part.detach(), cutoffs, *goal[1:], True))
         shares = _ops.score_gradients(
-            part, scoring, solution.costs, None, solution.neighbors, upstream[0][rows], wanted
+            part, scoring, solution.costs, None, solution.neighbors(), upstream[0][rows], wanted
         )
-        if totals:
-            shares = [a if a is None else a + b for a, b in zip(totals, shares, strict=True)]
-        totals = shares
+        totals = _ops.add_gradients(totals, shares)
     return totals[:2]
 
 

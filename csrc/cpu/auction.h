@@ -49,12 +49,15 @@ class Auction {
     }
     for (bool first = true; !solve_.over(); first = false) {
       if (!resolvable<T>(epsilon, mean_of(bidding_.best_values, count_))) return;
+      const double gap = known.upper - known.lower;
       epsilon = play_phase(epsilon, first);
       const std::vector<int> objects = bidding_.completed();
       record_matching(objects);
       if (!certified(known.lower, known.upper, solve_.rtol))
         record_bound(take_discounts(bidding_, objects.data(), T(epsilon)));
-      epsilon = next_epsilon(epsilon, known, solve_.rtol);
+      // A gap that this phase did not narrow is no guide to how near the goal is.
+      const bool narrowed = known.upper - known.lower < gap;
+      epsilon = next_epsilon(epsilon, known, narrowed ? solve_.rtol : 0);
     }
   }
 
@@ -83,16 +86,21 @@ class Auction {
   // Returns the epsilon that it ended with. The first is a guess: too small a one shows as a long
   // price war, and is raised.
   double play_phase(double epsilon, bool first) {
+    const std::vector<int>& waiting = bidding_.waiting;
+    int64_t& bids = solve_.bids;
+    // A shortest path takes over once bids that seat nobody have cost about as much as it would.
+    const double path_cost = count_ * (0.5 + count_ / (256.0 * kLanes<T>));
+    int64_t seated_at = bids, raised_at = bids, looked_at = bids;
     bidding_.open_phase(epsilon);
-    int64_t raised_at = solve_.bids, looked_at = solve_.bids;
-    while (!bidding_.waiting.empty() && !solve_.spent()) {
-      ++solve_.rounds, solve_.bids += bidding_.waiting.size();
-      bidding_.play_round(epsilon);
-      if (first && solve_.bids - raised_at > 8 * int64_t(count_))
-        epsilon *= 4, raised_at = solve_.bids;
-      if (int(bidding_.waiting.size()) <= count_ / 256 && solve_.bids - looked_at > count_ / 8) {
+    while (!waiting.empty() && !solve_.spent()) {
+      const size_t bidders = waiting.size();
+      bids - seated_at > path_cost ? bidding_.seat_one() : bidding_.play_round(epsilon);
+      ++solve_.rounds, bids += bidders;
+      if (waiting.size() < bidders) seated_at = bids;
+      if (first && bids - raised_at > 8 * int64_t(count_)) epsilon *= 4, raised_at = bids;
+      if (int(waiting.size()) <= count_ / 256 && bids - looked_at > count_ / 8) {
         if (stragglers_are_cheap()) break;
-        looked_at = solve_.bids;
+        looked_at = bids;
       }
     }
     return epsilon;

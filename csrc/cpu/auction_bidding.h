@@ -12,6 +12,7 @@
 
 #include "common/auction.h"
 #include "cpu/auction_market.h"
+#include "cpu/auction_path.h"
 #include "cpu/auction_shortlist.h"
 #include "cpu/order.h"
 #include "cpu/parallel.h"
@@ -28,7 +29,6 @@ template <class Market>
 class Bidding {
  public:
   using T = typename Market::Scalar;
-  static constexpr int kNone = -1;
 
   Market& market;
   const int count, threads;
@@ -124,6 +124,11 @@ class Bidding {
       block_ = std::clamp(block_, kLeastBlock, kLargestBlock);
     }
     waiting.swap(outbid_);
+  }
+
+  void seat_one() {
+    seat_by_shortest_path(market, points_.data(), waiting.back(), held_.data(), owners_.data());
+    waiting.pop_back();
   }
 
  private:
