@@ -207,6 +207,15 @@ def test_pointflow_keeps_unequal_sets_whole_and_orders_its_arguments():
     assert result["protocol"]["emd"]["cost"] == "approxmatch"
 
 
+def test_pointflow_warns_when_approxmatch_takes_a_far_cloud_for_a_near_one():
+    samples = boxes(3, seed=1)
+    samples[1] += 100
+    with pytest.warns(UserWarning, match="under half the true EMD for 7 of 21 pairs") as caught:
+        result = pm.evaluate(samples=samples, references=boxes(3), protocol="pointflow")
+    assert result["mmd_emd"] == 0
+    assert caught[0].filename == __file__
+
+
 def test_gpointnet_trims_rescales_and_swaps():
     samples, references = 3 * boxes(8, 20, seed=1), boxes(5, 30, seed=2)
     result = pm.evaluate(samples=samples, references=references, protocol="gpointnet")

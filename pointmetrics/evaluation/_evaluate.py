@@ -1,6 +1,7 @@
 """Scores a set of generated clouds against a set of real ones."""
 
 import numbers
+import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -142,12 +143,24 @@ def _scores(
     elif soft:
         record = {"cost": "approxmatch", "tolerance": None}
         values = every_pair(name, lambda pairs: approxmatch_of_pairs(clouds._replace(pairs=pairs)))
+        _warn_of_unmoved_mass(values, every_pair("emd bounds", bounds.emd_lower_bounds(clouds.x)))
     else:
         record = {"cost": "mean Euclidean distance of the best matching", "tolerance": pruning.TIE}
         lower = every_pair("emd bounds", bounds.emd_lower_bounds(clouds.x))
         with workers.stage(name):
             values = pruning.nearest_costs(lower, pool, clouds, workers)
     return pool.scores(values), record
+
+
+def _warn_of_unmoved_mass(costs: Tensor, lower_bounds: Tensor) -> None:
+    """A plan that moves all the mass costs at least the EMD."""
+    if count := int((costs < lower_bounds / 2).sum()):
+        warnings.warn(
+            f"approxmatch gives under half the true EMD for {count:,} of {len(costs):,} pairs: it "
+            "moves no mass between points more than about 10 units apart, so far clouds count as "
+            "near. Scale the clouds to about the unit ball, or use protocol='standard'.",
+            stacklevel=5,
+        )
 
 
 def _common_scale(references: list[Tensor]) -> float:
