@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pointmetrics import _formulas, _kernels, _modes, _twin
+from pointmetrics import _formulas, _kernels, _modes, _searching, _twin
 from pointmetrics._operator import Operator
 from pointmetrics._problem import (
     QUERYING_SIDES,
@@ -142,19 +142,19 @@ def _flat_score(function: Any) -> Any:
 def _search_backward_kernel(*args: Any) -> Sequence:
     clouds, found, upstream = Clouds(*args[:5]), Neighbors(*args[5:9]), args[9:11]
     k, distance, direction, *wanted = args[11:]
-    return _kernels.search_backward(clouds, found, upstream, k, distance, direction, wanted)
+    return _searching.search_backward(clouds, found, upstream, k, distance, direction, wanted)
 
 
 def _score_backward_kernel(*args: Any) -> Sequence:
     clouds, found, scoring = Clouds(*args[:5]), Neighbors(*args[7:11]), Scoring(*args[12:-3])
-    return _kernels.score_backward(clouds, scoring, args[5], args[6], found, args[11], args[-3:])
+    return _searching.score_backward(clouds, scoring, args[5], args[6], found, args[11], args[-3:])
 
 
 _search = Operator(
     "search",
     f"{_SEARCH}, bool allow_empty",
     results=4,
-    kernel=lambda *args: _kernels.search(Clouds(*args[:5]), *args[5:]),
+    kernel=lambda *args: _searching.search(Clouds(*args[:5]), *args[5:]),
     fake=lambda *args: _kernels.new_neighbors(Clouds(*args[:5]), args[5], args[7]),
     derivative=_search_derivative,
     differentiable=2,
@@ -164,15 +164,17 @@ _search_backward = Operator(
     f"{_NEIGHBORS}, Tensor? x_upstream, Tensor? y_upstream, {_SEARCH}, bool of_x, bool of_y",
     results=2,
     kernel=_search_backward_kernel,
-    fake=lambda *args: _kernels.new_gradients(args[:2], args[-2:]),
-    check=lambda *args: _kernels.check_indices(Clouds(*args[:5]), args[13], Neighbors(*args[5:9])),
+    fake=lambda *args: _searching.new_gradients(args[:2], args[-2:]),
+    check=lambda *args: _searching.check_indices(
+        Clouds(*args[:5]), args[13], Neighbors(*args[5:9])
+    ),
 )
 _score = Operator(
     "score",
     f"{_SCORING}, bool keep",
     results=6,
-    kernel=_flat_score(_kernels.score),
-    fake=_flat_score(_kernels.new_scores),
+    kernel=_flat_score(_searching.score),
+    fake=_flat_score(_searching.new_scores),
     derivative=_score_derivative,
 )
 _score_backward = Operator(
@@ -181,6 +183,8 @@ _score_backward = Operator(
     "bool of_x, bool of_y, bool of_table",
     results=3,
     kernel=_score_backward_kernel,
-    fake=lambda *args: _kernels.new_gradients((args[0], args[1], args[12]), args[-3:]),
-    check=lambda *args: _kernels.check_indices(Clouds(*args[:5]), args[16], Neighbors(*args[7:11])),
+    fake=lambda *args: _searching.new_gradients((args[0], args[1], args[12]), args[-3:]),
+    check=lambda *args: _searching.check_indices(
+        Clouds(*args[:5]), args[16], Neighbors(*args[7:11])
+    ),
 )
