@@ -16,9 +16,10 @@ PM_INLINE U hilbert_code(U* cell, int axes, int bits) {
       const U set = (cell[axis] >> bit) & 1;
       code = (code << 1) | set;
       // A set bit mirrors the first axis below this level; a clear one swaps it with this axis.
-      const U swapped = (cell[0] ^ cell[axis]) & lower;
-      cell[0] ^= set != 0 ? lower : swapped;
-      cell[axis] ^= set != 0 ? U{} : swapped;
+      const U swapping = (set - 1) & lower, mirrored = cell[0] ^ lower;
+      const U other = cell[axis];
+      if (axis) cell[axis] = (cell[0] & swapping) | (other & ~swapping);
+      cell[0] = (other & swapping) | (mirrored & ~swapping);
     }
   }
   for (int shift = 1; shift < 32; shift *= 2) code ^= code >> shift;  // from Gray code

@@ -13,6 +13,7 @@ template <class T>
 class KNearest {
  public:
   using V = Vec<T>;
+  static constexpr int kUnorderedTiles = 6;
 
   explicit KNearest(int k)
       : k_(k),
@@ -22,7 +23,8 @@ class KNearest {
 
   PM_INLINE void clear() {
     waiting_ = 0, empty_ = true;
-    bound_ = splat(kInfinity<T>), bound_id_ = splat<Int<T>>(kNoIndex);
+    hint_ = Ints<T>{};
+    nearest_ = bound_ = splat(kInfinity<T>), bound_id_ = splat<Int<T>>(kNoIndex);
   }
 
   PM_INLINE V bound() const { return bound_; }
@@ -34,15 +36,25 @@ class KNearest {
     return __builtin_expect(tied != 0, 0) && (tied & lane_bits(lowest_id < bound_id_));
   }
 
+  // Scans tile `first + i` for each bit i of `tiles`.
   template <class Q>
-  PM_INLINE void scan(const Q& queries, const Tree<T>& tree, int tile) {
+  uint32_t scan(const Q& queries, const Tree<T>& tree, int first, uint32_t tiles) {
+    for (; tiles; tiles &= tiles - 1) scan_tile(queries, tree, first + __builtin_ctz(tiles));
+    return 0;
+  }
+
+  template <class Q>
+  PM_INLINE void scan_tile(const Q& queries, const Tree<T>& tree, int tile) {
     V measures[kTile];
     uint32_t wanted = 0;
     const V bound = bound_;
+    V least = nearest_;
     queries.to_tile(tree.tile(tile), [&](int slot, V measure) __attribute__((always_inline)) {
       measures[slot] = measure;
+      if (slot % 4 == 1) least = vmin(least, measure);
       wanted |= uint32_t(at_most_bits(measure, bound) != 0) << slot;
     });
+    hint_ = least < nearest_ ? splat<Int<T>>(tile) : hint_, nearest_ = least;
     const int32_t* ids = &tree.ids[int64_t(tile) * kTile];
     Key<T>* row = queue() + waiting_;
     const int64_t stride = stride_;
@@ -58,7 +70,7 @@ class KNearest {
     if (++waiting_ == length_) merge();
   }
 
-  PM_INLINE int hint() const { return -1; }
+  PM_INLINE int hint() const { return hint_[kLanes<T> - 1]; }
 
   template <class Q>
   void write(const Q&, const Tree<T>&, const int32_t* rows, int count, const Results<T>& results) {
@@ -116,6 +128,8 @@ class KNearest {
 
   V bound_;
   Ints<T> bound_id_;
+  V nearest_;  // of a sample of each tile, to choose the hint
+  Ints<T> hint_;
   int k_;
   bool empty_;
   int64_t length_, stride_, waiting_;

@@ -11,6 +11,8 @@ template <class T, bool WithIndices>
 class Nearest {
  public:
   using V = Vec<T>;
+  // Up to this many tiles are cheaper to scan than to put in order.
+  static constexpr int kUnorderedTiles = kTile;
 
   explicit Nearest(int) {}
 
@@ -30,20 +32,28 @@ class Nearest {
     return __builtin_expect(tied != 0, 0) && (tied & lane_bits(lowest_id < id_));
   }
 
+  // Scans tile `first + i` for each bit i of `tiles`. A tie is slow, so it ends the scan, and
+  // the tiles that are left are returned for the caller to sift with wants().
   template <class Q>
-  PM_INLINE void scan(const Q& queries, const Tree<T>& tree, int tile) {
-    V least[4];
-    queries.to_tile(tree.tile(tile), [&](int slot, V measure) __attribute__((always_inline)) {
-      least[slot % 4] = slot < 4 ? measure : vmin(least[slot % 4], measure);
-    });
-    const V measure = vmin(vmin(least[0], least[1]), vmin(least[2], least[3]));
-    if constexpr (WithIndices) {
-      const uint32_t tied = at_most_bits(measure, best_) & at_most_bits(best_, measure);
-      if (__builtin_expect(tied != 0, 0)) break_ties(queries, tree, tile, tied);
-      id_ = measure < best_ ? splat<Int<T>>(kNoIndex) : id_;
+  PM_INLINE uint32_t scan(const Q& queries, const Tree<T>& tree, int first, uint32_t tiles) {
+    V best = best_;
+    for (uint32_t tied = 0; tiles && !tied; tiles &= tiles - 1) {
+      const int tile = first + __builtin_ctz(tiles);
+      V least[4];
+      queries.to_tile(tree.tile(tile), [&](int slot, V measure) __attribute__((always_inline)) {
+        least[slot % 4] = slot < 4 ? measure : vmin(least[slot % 4], measure);
+      });
+      const V measure = vmin(vmin(least[0], least[1]), vmin(least[2], least[3]));
+      if constexpr (WithIndices) {
+        tied = at_most_bits(measure, best) & at_most_bits(best, measure);
+        if (__builtin_expect(tied != 0, 0)) best_ = best, break_ties(queries, tree, tile, tied);
+        id_ = measure < best ? splat<Int<T>>(kNoIndex) : id_;
+      }
+      tile_ = measure < best ? splat<Int<T>>(tile) : tile_;
+      best = vmin(best, measure);
     }
-    tile_ = measure < best_ ? splat<Int<T>>(tile) : tile_;
-    best_ = vmin(best_, measure);
+    best_ = best;
+    return tiles;
   }
 
   // A good tile for the next queries along the curve to start from.
@@ -80,15 +90,13 @@ class Nearest {
   // An infinite best ties with tile 0, as clear() left it: all its points overflow too, or a scan
   // of it will replace them.
   template <class Q>
-  PM_INLINE void break_ties(const Q& queries, const Tree<T>& tree, int tile, uint32_t lanes) {
-    Nearest copy = *this;  // indexing lanes of the members would pin them in memory
+  __attribute__((noinline)) void break_ties(const Q& queries, const Tree<T>& tree, int tile,
+                                            uint32_t lanes) {
     for_each_bit(lanes, [&](int lane) {
-      if (copy.id_[lane] == kNoIndex)
-        copy.id_[lane] = copy.find(queries, tree, copy.tile_[lane], lane);
-      const int32_t rival = copy.find(queries, tree, tile, lane);
-      if (rival < copy.id_[lane]) copy.id_[lane] = rival, copy.tile_[lane] = tile;
+      if (id_[lane] == kNoIndex) id_[lane] = find(queries, tree, tile_[lane], lane);
+      const int32_t rival = find(queries, tree, tile, lane);
+      if (rival < id_[lane]) id_[lane] = rival, tile_[lane] = tile;
     });
-    tile_ = copy.tile_, id_ = copy.id_;
   }
 
   V best_;

@@ -16,7 +16,7 @@ namespace {
 constexpr int kMaxAxes = 10;  // of the curve; a cloud with more gives it its widest
 constexpr int kCodeBits = 30;
 constexpr int kMaxDigitBits = 11;
-constexpr int kCrowd = 32;
+constexpr int kCrowd = 48;
 constexpr int kGrain = 8192;
 
 // A code in the upper half and an id in the lower.
@@ -69,9 +69,15 @@ struct Columns {
     std::vector<std::pair<T, T>> spans(size_t(parts) * dim);
     parallel_ranges(threads, stride, kGrain, [&](int64_t begin, int64_t end) {
       const int64_t last = std::min<int64_t>(end, count);
+      const auto transpose = [&](auto axes) {
+        T* __restrict target = values.data();
+        for (int64_t i = begin, step = stride; i < last; ++i)
+          for (int axis = 0; axis < axes; ++axis)
+            target[axis * step + i] = points[int64_t(ids[i]) * axes + axis];
+      };
+      dim == 3 ? transpose(std::integral_constant<int, 3>{}) : transpose(dim);
       for (int axis = 0; axis < dim; ++axis) {
         T* column = &values[axis * stride];
-        for (int64_t i = begin; i < last; ++i) column[i] = points[int64_t(ids[i]) * dim + axis];
         std::fill(column + last, column + end, column[begin]);
         Vec<T> least = splat(kInfinity<T>), most = -least;
         for (int64_t i = begin; i < end; i += kLanes<T>) {
@@ -107,7 +113,10 @@ int make_keys(const T* points, int dim, const int32_t* ids, int count, int threa
 
   // Enough cells for points on a surface to get about one each.
   const int wanted_bits = (32 - __builtin_clz(count)) * 3 / 2 - 1;
-  const int bits = std::min(ceil_div(wanted_bits, axes), std::min(kCodeBits / axes, 20));
+  // A large cloud takes all the bits that its radix passes can sort.
+  const int bits_per_axis =
+      count > kGrain ? round_up(wanted_bits, kMaxDigitBits) / axes : ceil_div(wanted_bits, axes);
+  const int bits = std::min({bits_per_axis, kCodeBits / axes, 20});
   const T cells_per_unit = ((1 << bits) - T(0.5)) / extent;
   if (!(cells_per_unit < kInfinity<T>)) return 0;
 

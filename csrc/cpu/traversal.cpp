@@ -1,11 +1,11 @@
 // Exact search with a vector of neighbouring queries, one to a lane.
 //
-// The queries start at the tile where their predecessors on the curve ended, then walk the tree
-// depth first. At a node, the box around the queries is set against all 16 children at once; those
-// in reach are taken nearest first, and entered only if some lane can gain from them.
+// The queries start at the tile where their predecessors on the curve ended, and climb from it to
+// the root, searching the other children of each ancestor. At a node, the box around the queries is
+// set against all 16 children at once, and those in reach against each lane. A mispredicted branch
+// costs as much as a tile, so tests come in batches, and only a long list is taken nearest first.
 #include "cpu/traversal.h"
 
-#include <iterator>
 #include <limits>
 
 #include "cpu/k_nearest.h"
@@ -19,101 +19,123 @@ template <class T, class Q, class Holder>
 class Walk {
  public:
   Walk(const Tree<T>& own, const Tree<T>& tree, int k)
-      : own_(own), tree_(tree), k_(k), queries_(own.dim) {}
+      : queries_(own.dim), holder_(k), own_(own), tree_(tree) {}
 
   void run(int64_t begin, int64_t end, const Results<T>& results) {
-    Holder holder(k_);
     int hint = -1;
     for (int64_t first = begin; first < end; first += kLanes<T>) {
+      const int count = std::min<int64_t>(kLanes<T>, end - first);
       queries_.take(own_, first);
-      holder.clear();
+      holder_.clear();
       if (tree_.levels) {
-        descend(holder, first / kTile, hint);
-        hint = holder.hint();
+        climb(first / kTile, hint);
+        hint = holder_.hint();
       } else {
-        for (int tile = 0; tile < tree_.tiles; ++tile) holder.scan(queries_, tree_, tile);
+        scan_all();
       }
-      holder.write(queries_, tree_, &own_.ids[first], std::min<int64_t>(kLanes<T>, end - first),
-                   results);
+      holder_.write(queries_, tree_, &own_.ids[first], count, results);
     }
   }
 
  private:
-  static constexpr int kVectors = kTile / kLanes<T>;
-  static constexpr Int<T> kDone = std::numeric_limits<Int<T>>::max();
+  static constexpr uint32_t kAllChildren = (1u << kTile) - 1;
 
-  // The children of a node that are still to be tried.
-  struct Frame {
-    Vec<T> reach[kVectors];      // a lower bound for all the queries
-    Ints<T> priority[kVectors];  // the bits of a measure, ending in the child's number
-    int64_t index;
-  };
+  void scan_all() {
+    for (int first = 0; first < tree_.tiles; first += kTile) {
+      uint32_t tiles = (1u << std::min(kTile, tree_.tiles - first)) - 1;
+      while (tiles) tiles = holder_.scan(queries_, tree_, first, tiles);
+    }
+  }
 
-  PM_INLINE void open(Frame& frame, int level, int64_t index, const T* low, const T* high) const {
+  PM_INLINE void climb(int64_t own_tile, int64_t start) {
+    low_ = own_.lows(own_tile / kTile) + own_tile % kTile;
+    high_ = own_.highs(own_tile / kTile) + own_tile % kTile;
+    if (start < 0) {
+      start = 0;
+      for (int level = tree_.levels - 1; level >= 0; --level)
+        start = start * kTile + closest(tree_.node(level, start), kAllChildren);
+    }
+    holder_.scan(queries_, tree_, start, 1);
+    visit_tiles(start / kTile, kAllChildren ^ 1u << start % kTile);
+    for (int level = 1; level < tree_.levels; ++level) {
+      start /= kTile;
+      visit_nodes(level, start / kTile, kAllChildren ^ 1u << start % kTile);
+    }
+  }
+
+  void visit_nodes(int level, int64_t index, uint32_t children) {
     const int64_t node = tree_.node(level, index);
-    frame.index = index;
-    for (int v = 0; v < kVectors; ++v) {
-      const T *lows = tree_.lows(node) + v * kLanes<T>, *highs = tree_.highs(node) + v * kLanes<T>;
-      frame.reach[v] = queries_.accumulate([&](int64_t axis) {
-        const int64_t row = axis * kTile;
-        return gap(splat(low[row]), splat(high[row]), load(lows + row), load(highs + row));
+    Vec<T> least[kTile];
+    for (children = promising(node, children, least); children;) {
+      const int child =
+          __builtin_popcount(children) > 3 ? closest(node, children) : __builtin_ctz(children);
+      children ^= 1u << child;
+      if (!holder_.wants(least[child], tree_.lowest_ids[node * kTile + child])) continue;
+      level == 1 ? visit_tiles(index * kTile + child, kAllChildren)
+                 : visit_nodes(level - 1, index * kTile + child, kAllChildren);
+    }
+  }
+
+  PM_INLINE void visit_tiles(int64_t node, uint32_t children) {
+    Vec<T> least[kTile];
+    children = promising(node, children, least);
+    while (__builtin_popcount(children) > Holder::kUnorderedTiles) {
+      const int child = closest(node, children);
+      children ^= 1u << child;
+      if (!holder_.wants(least[child], tree_.lowest_ids[node * kTile + child])) continue;
+      holder_.scan(queries_, tree_, node * kTile + child, 1);
+      const Vec<T> bound = holder_.bound();
+      for_each_bit(children,
+                   [&](int c) { children ^= uint32_t(!at_most_bits(least[c], bound)) << c; });
+    }
+    while ((children = holder_.scan(queries_, tree_, node * kTile, children)))
+      for_each_bit(children, [&](int child) {
+        if (!holder_.wants(least[child], tree_.lowest_ids[node * kTile + child]))
+          children ^= 1u << child;
       });
-      const Vec<T> from_middle = queries_.accumulate([&](int64_t axis) {
+  }
+
+  // Those of the children that some lane's bound reaches, with each lane's least measure to them.
+  PM_INLINE uint32_t promising(int64_t node, uint32_t children, Vec<T>* least) const {
+    const T *lows = tree_.lows(node), *highs = tree_.highs(node);
+    const Vec<T> bound = holder_.bound(), radius = max_across(bound);
+    uint32_t near = 0, reached = 0;
+    for (int slot = 0; slot < kTile; slot += kLanes<T>) {
+      const Vec<T> reach = queries_.accumulate([&](int64_t axis) {
         const int64_t row = axis * kTile;
-        return gap(splat(low[row] / 2 + high[row] / 2), load(lows + row), load(highs + row));
+        return gap(splat(low_[row]), splat(high_[row]), load(lows + row + slot),
+                   load(highs + row + slot));
       });
-      frame.priority[v] = (Ints<T>(from_middle) & -kTile) | (lane_numbers<T>() + v * kLanes<T>);
+      near |= at_most_bits(reach, radius) << slot;
     }
+    for_each_bit(near & children & tree_.children[node], [&](int child) {
+      least[child] = queries_.to_box(lows + child, highs + child);
+      reached |= uint32_t(at_most_bits(least[child], bound) != 0) << child;
+    });
+    return reached;
   }
 
-  // Removes and returns the nearest child that is within the radius, or -1.
-  PM_INLINE int next_child(Frame& frame, Vec<T> radius) const {
-    const Ints<T> done = splat(kDone);
-    Ints<T> least = done;
-    uint32_t left = 0;
-    for (int v = 0; v < kVectors; ++v) {
-      const Ints<T> priority = frame.reach[v] <= radius ? frame.priority[v] : done;
-      left |= lane_bits(priority != done);
-      least = vmin(least, priority);
+  // The one of these children that is closest to the middle of the queries' box.
+  PM_INLINE int closest(int64_t node, uint32_t children) const {
+    const T *lows = tree_.lows(node), *highs = tree_.highs(node);
+    Ints<T> best = splat(std::numeric_limits<Int<T>>::max());
+    for (int slot = 0; slot < kTile; slot += kLanes<T>) {
+      const Vec<T> measures = queries_.accumulate([&](int64_t axis) {
+        const int64_t row = axis * kTile;
+        return gap(splat(low_[row] / 2 + high_[row] / 2), load(lows + row + slot),
+                   load(highs + row + slot));
+      });
+      const Ints<T> numbers = lane_numbers<T>() + slot;
+      const Ints<T> keys = (Ints<T>(measures) & -kTile) | numbers;
+      best = ((1 << numbers) & Int<T>(children)) != 0 ? vmin(best, keys) : best;
     }
-    if (!left) return -1;
-    least = min_across(least);
-    for (int v = 0; v < kVectors; ++v)
-      frame.priority[v] = frame.priority[v] == least ? done : frame.priority[v];
-    return least[0] % kTile;
+    return min_across(best)[0] % kTile;
   }
 
-  PM_INLINE void descend(Holder& holder, int64_t own_tile, int hint) {
-    const T* low = own_.lows(own_tile / kTile) + own_tile % kTile;
-    const T* high = own_.highs(own_tile / kTile) + own_tile % kTile;
-    if (hint >= 0) holder.scan(queries_, tree_, hint);
-    Vec<T> radius = max_across(holder.bound());
-    Frame frames[std::size(Tree<T>().level_start)];
-    int level = tree_.levels - 1;
-    open(frames[level], level, 0, low, high);
-    while (level < tree_.levels) {
-      const int child = next_child(frames[level], radius);
-      if (child < 0) {
-        ++level;
-        continue;
-      }
-      const int64_t node = tree_.node(level, frames[level].index);
-      const int64_t below = frames[level].index * kTile + child;
-      const Vec<T> least = queries_.to_box(tree_.lows(node) + child, tree_.highs(node) + child);
-      if (!holder.wants(least, tree_.lowest_ids[node * kTile + child])) continue;
-      if (level) {
-        --level;
-        open(frames[level], level, below, low, high);
-      } else if (below != hint) {
-        holder.scan(queries_, tree_, below);
-        radius = max_across(holder.bound());
-      }
-    }
-  }
-
-  const Tree<T>&own_, &tree_;
-  int k_;
   Q queries_;
+  Holder holder_;
+  const Tree<T>&own_, &tree_;
+  const T *low_ = nullptr, *high_ = nullptr;  // of the queries' box, axes kTile apart
 };
 
 template <class T, class Q>

@@ -72,14 +72,19 @@ void build_boxes(Tree<T>& tree, int threads) {
   } while (width > 1);
   tree.boxes = Buffer<T>(size_t(nodes) * 2 * tree.dim * kTile);
   tree.lowest_ids = Buffer<int32_t>(size_t(nodes) * kTile);
+  tree.children = Buffer<uint16_t>(nodes);
+  std::fill_n(tree.children.data(), nodes, 0xffff);
 
   int children = tree.tiles;
-  for (int level = 0; level < tree.levels; ++level, children = ceil_div(children, kTile))
+  for (int level = 0; level < tree.levels; ++level, children = ceil_div(children, kTile)) {
+    if (children % kTile)
+      tree.children[tree.node(level, children / kTile)] = (1 << children % kTile) - 1;
     parallel_ranges(threads, round_up(children, kTile), kTilesPerTask,
                     [&](int64_t begin, int64_t end) {
                       for (int64_t child = begin; child < end; ++child)
                         enclose(tree, level, child, child < children);
                     });
+  }
 }
 
 }  // namespace

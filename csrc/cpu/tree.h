@@ -24,6 +24,8 @@ struct Tree {
   Buffer<T> boxes;
   // [node][16 children]: the lowest id inside, which lets a search skip boxes that can only tie.
   Buffer<int32_t> lowest_ids;
+  // [node]: a bit for each child that is present.
+  Buffer<uint16_t> children;
 
   Tree() = default;
   // The coordinates must be finite.
