@@ -98,6 +98,12 @@ def test_a_launch_past_the_limits_raises(launch, complaint):
         specimens.run("fill_static", **launch)
 
 
+def test_launch_bounds_are_kept():
+    assert sum(specimens.run("bounded<3>", blocks=1, threads=96)) == 96
+    with pytest.raises(RuntimeError, match="__launch_bounds__"):
+        specimens.run("bounded<3>", blocks=1, threads=97)
+
+
 def test_order_is_random_and_follows_the_seed(monkeypatch):
     def tickets(seed):
         monkeypatch.setenv("POINTMETRICS_EMULATOR_SEED", str(seed))

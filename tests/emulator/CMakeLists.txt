@@ -13,7 +13,7 @@ target_compile_options(machine PRIVATE
   -O2 -ftree-vectorize -fno-tree-loop-distribute-patterns -fcf-protection=none -Wall)
 
 # Type punning is everyday CUDA, and -fdata-sections lets shared.ld find the __shared__ variables.
-set(kernel_options -O1 -g1 -fno-strict-aliasing -fdata-sections -Wno-unknown-pragmas
+set(kernel_options -O1 -g1 -fno-strict-aliasing -fdata-sections -fcf-protection=none -Wno-unknown-pragmas
   -include "${CMAKE_CURRENT_SOURCE_DIR}/builtins.h")
 if(POINTMETRICS_SANITIZE)
   target_compile_definitions(machine PRIVATE PM_SANITIZE)

@@ -19,7 +19,9 @@
 #define __grid_constant__
 #define __forceinline__ inline
 #define __noinline__
-#define __launch_bounds__(...)
+// A launch has only the kernel's address, so the bound is left there as one no-op for each warp.
+#define __launch_bounds__(...) \
+  __attribute__((patchable_function_entry(emulator::bound_in_warps(__VA_ARGS__))))
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __builtin_assume(condition) ((condition) ? void() : emulator::fail("a false assumption"))
 #define __shared__ static __attribute__((abi_tag("pm_shared")))

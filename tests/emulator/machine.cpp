@@ -27,6 +27,13 @@ namespace {
 constexpr int kMostThreads = 1024;
 constexpr int64_t kPatience = 1 << 24;  // atomics in a row that change nothing
 
+#ifdef __aarch64__
+constexpr uint32_t kNop = 0xd503201f;
+#else
+constexpr uint8_t kNop = 0x90;
+#endif
+using Instruction = decltype(kNop);
+
 // The masks have a bit for each lane.
 struct Warp {
   unsigned alive, ready, collecting;
@@ -189,7 +196,12 @@ void launch(int64_t blocks, int threads, size_t shared_bytes, const std::functio
   }
 }
 
-void log_launch(const void* kernel) {
+void admit(const void* kernel, int threads) {
+  int bound = 0;
+  for (auto* code = static_cast<const Instruction*>(kernel); *code == kNop; ++code) bound += 32;
+  require(!bound || threads <= bound,
+          std::to_string(threads) + " threads are past the kernel's __launch_bounds__");
+
   const char* const path = getenv("POINTMETRICS_EMULATOR_LOG");
   Dl_info library;
   if (!path || !dladdr(kernel, &library)) return;

@@ -17,8 +17,11 @@ extern Index thread_index, block_index, block_size, grid_size;
 // Runs `kernel` once per thread. Throws std::runtime_error where a card would fail or hang.
 void launch(int64_t blocks, int threads, size_t shared_bytes, const std::function<void()>& kernel);
 
-// Adds the kernel's offset in its library to the file that POINTMETRICS_EMULATOR_LOG names, if any.
-void log_launch(const void* kernel);
+// Checks the kernel's __launch_bounds__, and adds its offset in its library to the file that
+// POINTMETRICS_EMULATOR_LOG names, if any.
+void admit(const void* kernel, int threads);
+
+constexpr int bound_in_warps(int threads, int = 0) { return (threads + 31) / 32; }
 
 // POINTMETRICS_EMULATOR_MULTIPROCESSORS and POINTMETRICS_EMULATOR_SHARED_BYTES, or a small card's.
 int multiprocessors();

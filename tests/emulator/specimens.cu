@@ -103,6 +103,11 @@ __global__ void fill_static(int*, bool) {
   for (int i = threadIdx.x; i < 8192; i += blockDim.x) slots[i] = slots[i] * 0;
 }
 
+template <int kWarps>
+__global__ void __launch_bounds__(kWarps * 32, 2) bounded(int* out, bool) {
+  mine(out) = 1;
+}
+
 // One row of results for each builtin.
 __global__ void builtins(int* out, bool) {
   const int id = threadIdx.x;
@@ -144,6 +149,7 @@ const std::pair<std::string, void (*)(int*, bool)> kSpecimens[] = {PM_NAMED(reve
                                                                    PM_NAMED(overrun_global),
                                                                    PM_NAMED(misaligned_vector),
                                                                    PM_NAMED(fill_static),
+                                                                   PM_NAMED(bounded<3>),
                                                                    PM_NAMED(builtins)};
 
 }  // namespace

@@ -28,7 +28,7 @@ void launch(const Context&, void (*kernel)(Parameters...), Grid grid,
             const Arguments&... arguments) {
   static_assert((sizeof(Parameters) + ... + 0) <= 4096, "too many bytes of kernel parameters");
   if (grid.blocks == 0) return;
-  emulator::log_launch(reinterpret_cast<const void*>(kernel));
+  emulator::admit(reinterpret_cast<const void*>(kernel), grid.threads);
   emulator::launch(grid.blocks, grid.threads, grid.shared_bytes, [&] { kernel(arguments...); });
 }
 
