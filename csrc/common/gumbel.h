@@ -1,8 +1,9 @@
 // One Gumbel component of GPS, D exp(-D) with D = alpha (d + delta)^beta, and its derivatives.
 //
-// With t = log D and g = e^t - 1 - t, the term is exp(-1 - g) and its shortfall from the peak is
-// -expm1(-g) / e. Both follow from t without cancellation, and so does t itself near the peak, as
-// log(alpha delta^beta) + beta log1p(d / delta).
+// With u = D - 1, the term's shortfall from its peak 1/e is exp(-D) (e^u - 1 - u), which a series
+// gives without cancellation. So that u has none either, it is (alpha delta - 1) + alpha d if beta
+// is 1, and otherwise expm1(t), where near the peak t = log(alpha delta^beta) + beta log1p(d /
+// delta).
 #pragma once
 
 #include "common/problem.h"
@@ -14,6 +15,7 @@ struct Component {
   T level, beta, delta;  // t = level + beta * logarithm
   T rate;                // the logarithm is log1p(rate d), or log(d + delta) if this is 0
   T alpha, log_delta;    // log_delta is 0 when rate is
+  T u_at_zero;
   bool tied, valid;
 };
 
@@ -37,6 +39,7 @@ PM_INLINE Component<T> component(const Mixture& mixture, int ranks, int rank, in
           T(near_peak ? 1 / delta : 0),
           T(alpha),
           T(near_peak ? log_delta : 0),
+          T(::expm1(at_zero)),
           mixture.tied,
           alpha > 0 && alpha < huge && beta > 0 && beta < huge && delta >= 0 && delta < huge};
 }
@@ -60,19 +63,28 @@ struct Gumbel {
   static constexpr T kPeak = T(0.36787944117144232160);
 
   const Component<T>& c;
-  V d, logarithm, t, excess, similarity;
+  V d, u, decay, similarity;
 
   PM_INLINE Gumbel(const Component<T>& component, V distance) : c(component), d(distance) {
-    logarithm = c.rate > 0 ? M::log1p(d * c.rate) : M::log(d + c.delta);
-    // The term has underflowed to 0 at both clamps, which keep infinities out of the products.
-    t = M::min(M::max(c.level + c.beta * logarithm, M::splat(-1000)), M::splat(7));
-    excess = M::abs(t) < T(0.5) ? small_excess(t) : M::exp(t) - T(1) - t;
-    similarity = M::exp(T(-1) - excess);
+    // The term has underflowed to 0 at each clamp, which keeps infinities out of the products.
+    V power;
+    if (c.beta == 1) {
+      power = M::min(c.alpha * (d + c.delta), M::splat(1000));
+      u = M::min(c.alpha * d + c.u_at_zero, M::splat(1000));
+    } else {
+      const V t = M::min(M::max(c.level + c.beta * logarithm(), M::splat(-1000)), M::splat(7));
+      power = M::exp(t);
+      u = M::abs(t) < T(0.5) ? t + small_excess(t) : power - T(1);
+    }
+    decay = M::exp(-power);
+    similarity = power * decay;
   }
+
+  PM_INLINE V logarithm() const { return c.rate > 0 ? M::log1p(d * c.rate) : M::log(d + c.delta); }
 
   PM_INLINE V value(Term term) const {
     if (term == Term::gps) return similarity;
-    return excess < T(0.5) ? (excess - small_excess(-excess)) * kPeak : kPeak - similarity;
+    return M::abs(u) < T(0.5) ? decay * small_excess(u) : kPeak - similarity;
   }
 
   // Derivatives of value(term). `delta` is 0 for a tied component, whose alpha and beta move it.
@@ -83,16 +95,16 @@ struct Gumbel {
   PM_INLINE Slopes slopes(Term term) const {
     const T sign = term == Term::gps ? -1 : 1;
     const V zero{}, base = d + c.delta;
-    const V by_t = (t + excess) * similarity * sign;
+    const V by_t = u * similarity * sign;
     const auto flat = by_t == zero;
     const V by_distance = flat ? zero : by_t * c.beta / base;
     if (c.tied) {
       const V share = flat ? zero : by_t * (d / base);
-      return {by_distance, share / c.alpha, flat ? zero : by_t * logarithm + share * c.log_delta,
+      return {by_distance, share / c.alpha, flat ? zero : by_t * logarithm() + share * c.log_delta,
               zero};
     }
     const V at_origin = M::splat(c.beta == 1 ? -sign * c.alpha : 0);
-    return {by_distance, by_t / c.alpha, flat ? zero : by_t * (logarithm + c.log_delta),
+    return {by_distance, by_t / c.alpha, flat ? zero : by_t * (logarithm() + c.log_delta),
             base == zero ? at_origin : by_distance};
   }
 };

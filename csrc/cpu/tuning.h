@@ -19,11 +19,15 @@ Path choose_path(const Search<T>& search, Path forced) {
   const double n = search.clouds[0].size, m = search.clouds[1].size;
   const double reuse = n * m / (n + m) * (search.queries[0] + search.queries[1]);
   const double candidates = search.queries[0] ? m : n;
-  if (can_screen) return reuse >= 32 && candidates >= 8.0 * search.k ? Path::wide : Path::brute;
-  const bool prunes = dim < kMinQuantizedDim && candidates >= (dim <= 3 ? 64 : 8 << dim);
+  if (can_screen) {
+    const bool repays = dim >= 48 || reuse * dim >= 4096;
+    return repays && candidates >= 4.0 * search.k ? Path::wide : Path::brute;
+  }
+  // Boxes rule out little until there are many points to each corner of one.
+  const bool prunes = dim < kMinQuantizedDim && candidates >= std::max(160, 12 << dim);
   const double sorts_per_pair =
       double(search.clouds[0].count + search.clouds[1].count) / (2 * search.pairs.count);
-  const double needed = (search.k > 1 ? 48 : 256) * std::min(1.0, sorts_per_pair + 0.25);
+  const double needed = (search.k > 1 ? 100 : 300) * std::min(1.0, sorts_per_pair + 0.25);
   return prunes && reuse >= needed ? Path::tree : Path::brute;
 }
 
