@@ -1,0 +1,215 @@
+"""One training step (Algorithm 1, with the transport term), and the state that steps change."""
+
+import copy
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from gdpnet.augment import augment
+from gdpnet.layers import Statistics
+from gdpnet.model import GDPNet, RealPass
+from gdpnet.network import energy_of
+from gdpnet.optimizer import learning_rate, perturbed
+from gdpnet.replay import ReplayBuffer
+from gdpnet.sampler import run_chains
+from gdpnet.settings import Settings
+from gdpnet.transport import Matchings, Pairs, match_pairs, transport_loss
+
+STATISTICS_MOMENTUM = 0.1
+
+
+class DivergenceError(ArithmeticError):
+    """A step was not finite. It has changed no weight, statistic or stored cloud."""
+
+
+class _Inputs(NamedTuple):
+    """What both passes of SAM share."""
+
+    labels: Tensor
+    fakes: Tensor | None
+    transport: tuple[Tensor, Pairs] | None
+
+
+class Learner:
+    """Trains a model, one batch per `step`.
+
+    `points` (S, N, 3) and `labels` (S,) are the whole training set, the same on every rank; they
+    only fit the chains' start distribution. Under data parallelism `average` must replace a flat
+    tensor, in place, by its mean over the ranks. Weights, statistics and metrics then stay equal on
+    all ranks, and all raise together; the buffer and the matchings are each rank's own.
+
+    A step's random numbers follow from the seed, the rank and `draws`, which counts the calls of
+    `step`. After a rollback, change `draws` for other numbers and `rate_scale` for a lower rate.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        points: Tensor,
+        labels: Tensor,
+        *,
+        class_count: int,
+        steps_per_epoch: int,
+        device: torch.device | str = "cpu",
+        rank: int = 0,
+        average: Callable[[Tensor], object] | None = None,
+    ) -> None:
+        if steps_per_epoch < 1:
+            raise ValueError(f"steps_per_epoch must be positive, not {steps_per_epoch}")
+        self.settings, self.steps_per_epoch = settings, steps_per_epoch
+        self.device, self.rank, self.average = torch.device(device), rank, average
+        self.steps, self.draws, self.rate_scale = 0, 0, 1.0
+        self.model = GDPNet(settings, class_count)
+        self.model.starts.fit(*self._checked(points, labels))
+        # The model to sample from, score and ship: the moving average, if one is kept.
+        self.final_model = self.model
+        self.buffer, self.matchings = ReplayBuffer(settings), Matchings(settings)
+        self.parts = nn.ModuleDict(
+            {"model": self.model, "buffer": self.buffer, "matchings": self.matchings}
+        )
+        if settings.average_decay:
+            self.final_model = copy.deepcopy(self.model).requires_grad_(False)
+            self.parts["averaged"] = self.final_model
+        self.parts.to(self.device)
+        self.weights = list(self.model.parameters())
+        self.optimizer = torch.optim.AdamW(
+            self.weights, settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+        )
+
+    @torch.enable_grad()
+    def step(self, points: Tensor, labels: Tensor) -> dict[str, float]:
+        """Trains on (B, N, 3) normalised clouds in random order; N is at least `settings.points`.
+
+        Returns `loss`, `cross_entropy`, `accuracy`, `real_energy`, `gradient_norm` and
+        `learning_rate`, and with those terms `fake_energy` and `transport`.
+        """
+        settings, generator = self.settings, self._next_generator()
+        points, labels = self._checked(points, labels)
+        real = augment(points, settings, generator)
+        first = self.model.real_pass(real)
+
+        fakes = transport = None
+        if settings.energy_weight:
+            slots, fakes = self.buffer.draw(len(real), self.model.starts, generator)
+            fakes = run_chains(first.network.frozen(), fakes, None, settings, generator)
+        if settings.transport_weight:
+            count = max(settings.fresh_matchings, len(real) - len(self.matchings))
+            fresh = match_pairs(
+                real[:count], labels[:count], self.model.starts, settings, generator
+            )
+            pairs = self.matchings.fill_up(fresh, len(real), generator)
+            transport = pairs.between(generator), pairs
+        inputs = _Inputs(labels, fakes, transport)
+
+        gradients, terms = self._gradients(first, inputs)
+        measured = first.measured
+        del first
+        if settings.sam_radius:
+            self._average(gradients)
+            with perturbed(self.weights, gradients, settings.sam_radius):
+                gradients, _ = self._gradients(self.model.real_pass(real), inputs)
+        self._average([*gradients, *measured.values(), *terms.values()])
+        terms["gradient_norm"] = nn.utils.get_total_norm(gradients)
+        metrics = self._finite_metrics(terms, measured)
+
+        metrics["learning_rate"] = self._update(gradients, measured)
+        if fakes is not None:
+            self.buffer.store(slots, fakes)
+        if transport is not None:
+            self.matchings.store(fresh)
+        return metrics
+
+    def state_dict(self) -> dict[str, Any]:
+        """A flat copy, in CPU tensors and numbers, of all that `step` changes.
+
+        The entries under "buffer." and "matchings." differ between ranks.
+        """
+        tensors = dict(self.parts.state_dict())
+        for index, moments in self.optimizer.state_dict()["state"].items():
+            tensors |= {f"optimizer.{index}.{name}": value for name, value in moments.items()}
+        copies = {name: value.to("cpu", copy=True) for name, value in tensors.items()}
+        return {**copies, "steps": self.steps, "draws": self.draws, "rate_scale": self.rate_scale}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        tensors = dict(state)
+        counters = [tensors.pop(name) for name in ("steps", "draws", "rate_scale")]
+        moments: dict[int, dict[str, Tensor]] = {}
+        for key in [key for key in tensors if key.startswith("optimizer.")]:
+            _, index, name = key.split(".")
+            moments.setdefault(int(index), {})[name] = tensors.pop(key).clone()
+        self.parts.load_state_dict(tensors)
+        self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": moments})
+        self.steps, self.draws, self.rate_scale = counters
+
+    def _checked(self, points: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        points, labels = self.model.checked(points), self.model.checked_labels(labels)
+        if len(points) != len(labels) or len(points) == 0:
+            raise ValueError(f"got {len(points)} clouds and {len(labels)} labels")
+        return points.detach(), labels
+
+    def _next_generator(self) -> torch.Generator:
+        seeds = np.random.SeedSequence([self.settings.seed, self.rank, self.draws])
+        self.draws += 1
+        return torch.Generator(self.device).manual_seed(int(seeds.generate_state(1, np.uint64)[0]))
+
+    def _gradients(self, real: RealPass, inputs: _Inputs) -> tuple[list[Tensor], dict[str, Tensor]]:
+        settings, energies = self.settings, energy_of(real.logits)
+        loss = nn.functional.cross_entropy(
+            real.logits, inputs.labels, label_smoothing=settings.label_smoothing
+        )
+        terms = {
+            "cross_entropy": loss,
+            "accuracy": (real.logits.argmax(1) == inputs.labels).to(loss.dtype).mean(),
+            "real_energy": energies.mean(),
+        }
+        if inputs.fakes is not None:
+            fake_energies = energy_of(real.network.logits(inputs.fakes))
+            terms["fake_energy"] = fake_energies.mean()
+            loss = loss + settings.energy_weight * (terms["real_energy"] - terms["fake_energy"])
+            loss = loss + settings.energy_penalty * (energies**2 + fake_energies**2).mean()
+        if inputs.transport is not None:
+            terms["transport"] = transport_loss(real.network, *inputs.transport, settings)
+            loss = loss + settings.transport_weight * terms["transport"]
+        gradients = [gradient.contiguous() for gradient in torch.autograd.grad(loss, self.weights)]
+        return gradients, {name: term.detach() for name, term in {"loss": loss, **terms}.items()}
+
+    def _average(self, tensors: list[Tensor]) -> None:
+        if self.average is not None:
+            flat = torch.cat([tensor.flatten() for tensor in tensors])
+            self.average(flat)
+            for tensor, mean in zip(tensors, flat.split([t.numel() for t in tensors]), strict=True):
+                tensor.copy_(mean.view_as(tensor))
+
+    def _finite_metrics(
+        self, terms: dict[str, Tensor], measured: dict[Statistics, Tensor]
+    ) -> dict[str, float]:
+        # A non-finite fake or matched cloud shows in its term, so every rank sees it.
+        statistics = sum((m.sum() for m in measured.values()), torch.zeros_like(terms["loss"]))
+        values = torch.stack([*terms.values(), statistics]).tolist()
+        named = dict(zip([*terms, "statistics"], values, strict=True))
+        if broken := [name for name, value in named.items() if not math.isfinite(value)]:
+            raise DivergenceError(f"step {self.steps + 1} is not finite in {', '.join(broken)}")
+        return {name: named[name] for name in terms}
+
+    @torch.no_grad()
+    def _update(self, gradients: list[Tensor], measured: dict[Statistics, Tensor]) -> float:
+        rate = self.rate_scale * learning_rate(self.settings, self.steps, self.steps_per_epoch)
+        self.optimizer.param_groups[0]["lr"] = rate
+        for weight, gradient in zip(self.weights, gradients, strict=True):
+            weight.grad = gradient
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        self.steps += 1
+        # Both averages forget faster at first, so that their arbitrary start leaves no trace.
+        for statistics, moments in measured.items():
+            statistics.moments.lerp_(moments, max(STATISTICS_MOMENTUM, 1 / self.steps))
+        if self.settings.average_decay:
+            share = max(1 - self.settings.average_decay, 10 / (9 + self.steps))
+            latest = self.model.state_dict()
+            for name, mean in self.final_model.state_dict().items():
+                mean.lerp_(latest[name], share)
+        return rate

@@ -1,0 +1,48 @@
+"""The network with its weights and statistics fixed, in which clouds do not affect each other."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from gdpnet.layers import Affine
+from gdpnet.paths import DirectPath
+
+
+def energy_of(logits: Tensor, labels: Tensor | None = None) -> Tensor:
+    """E(X) = -LogSumExp of the logits (Eq. 4), or with labels E(X, y), minus that class's logit."""
+    return -(logits.logsumexp(1) if labels is None else logits.gather(1, labels[:, None])[:, 0])
+
+
+@dataclass(frozen=True)
+class Network:
+    path: DirectPath
+    head: list[Affine]  # the layers after z
+    activation: Callable[[Tensor], Tensor]
+
+    def logits(self, clouds: Tensor) -> Tensor:
+        return self._head(self.path.encode(clouds))
+
+    def energy_gradient(self, clouds: Tensor, labels: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The gradient of each cloud's energy with respect to its points, and with respect to z.
+
+        In grad mode both can be differentiated with respect to the weights.
+        """
+        differentiable = torch.is_grad_enabled()
+        z, pullback = self.path.linearize(clouds)
+        with torch.enable_grad():
+            if not z.requires_grad:
+                z.requires_grad_()
+            energy = energy_of(self._head(z), labels).sum()
+        (g,) = torch.autograd.grad(energy, z, create_graph=differentiable)
+        return pullback(g), g
+
+    def frozen(self) -> "Network":
+        """The same function cut off from the weights, arranged for many calls."""
+        return Network(self.path.frozen(), [layer.detach() for layer in self.head], self.activation)
+
+    def _head(self, z: Tensor) -> Tensor:
+        for layer in self.head:
+            z = layer(self.activation(z))
+        return z

@@ -1,0 +1,181 @@
+"""Everything that defines a model and its training, and the named presets."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, get_args, get_origin, get_type_hints
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The defaults are the paper's method; `preset()` gives the named recipes."""
+
+    # Network
+    point_widths: tuple[int, ...] = (64, 64, 128, 256, 1024)
+    head_widths: tuple[int, ...] = (512, 256, 128, 64)
+    activation: Literal["celu", "relu", "silu"] = "celu"
+    batch_norm: bool = True
+    standardize_pooled: bool = False
+    frequencies: int = 0  # random Fourier features of the coordinates
+    frequency_deviation: float = 6.0  # radians per unit length
+
+    # Evaluation of the network
+    path: Literal["grid", "direct"] = "grid"
+    grid_size: int = 28
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"  # of the large products
+
+    # Sampler
+    points: int = 2048  # per training cloud; the step size refers to this count
+    start: Literal["class", "shape"] = "class"  # whose Gaussian a chain starts from
+    chain_steps: int = 32
+    step_size: float = 0.05
+    noise: float = 0.0
+    gradient_clip: float = 1.0
+    halve_on_reversal: bool = False
+    buffer_size: int = 5000
+    restart_share: float = 0.05
+
+    # Loss: cross-entropy plus these terms
+    energy_weight: float = 1.0  # E(real) - E(fake); with 0 no chain runs in training
+    energy_penalty: float = 0.0  # on the squared energies of that term
+    label_smoothing: float = 0.0
+    transport_weight: float = 0.0
+    transport_loss: Literal["matched", "chamfer", "gps"] = "matched"
+    transport_steps: float = 8.0
+    match_rtol: float = 0.02
+    fresh_matchings: int = 4  # solved per training step
+    stored_matchings: int = 2048
+
+    # Augmentation
+    mirror_axes: tuple[int, ...] = ()  # each is flipped in half of the clouds
+    stretch: float = 0.0  # each axis is scaled by up to exp(+-stretch)
+
+    # Optimiser
+    epochs: int = 200
+    batch_size: int = 128
+    learning_rate: float = 0.01
+    weight_decay: float = 0.0
+    sam_radius: float = 0.05  # 0 is plain Adam
+    schedule: Literal["steps", "cosine"] = "steps"
+    warmup_steps: int = 100
+    decay_epochs: int = 50
+    decay_factor: float = 0.2
+    average_decay: float = 0.0  # of the weights' moving average; 0 keeps none
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name, kind in get_type_hints(Settings).items():
+            object.__setattr__(self, name, _checked(name, getattr(self, name), kind))
+        for name in _POSITIVE:
+            if getattr(self, name) == 0:
+                raise ValueError(f"{name} must be positive")
+        for name in ("restart_share", "label_smoothing", "average_decay", "decay_factor"):
+            if getattr(self, name) > 1:
+                raise ValueError(f"{name} must be at most 1, not {getattr(self, name)}")
+        for name in ("point_widths", "head_widths"):
+            if min(getattr(self, name), default=0) == 0:
+                raise ValueError(f"{name} must hold one or more positive widths")
+        if max(self.mirror_axes, default=0) > 2:
+            raise ValueError(f"mirror_axes must be among 0, 1 and 2, not {self.mirror_axes}")
+        if not 3 <= self.grid_size <= 256:
+            raise ValueError(f"grid_size must be from 3 to 256, not {self.grid_size}")
+        if self.energy_weight and self.buffer_size < self.batch_size:
+            raise ValueError(f"buffer_size must be at least batch_size, {self.batch_size}")
+
+    def replace(self, **changes: Any) -> "Settings":
+        known = self.to_dict()
+        if unknown := sorted(set(changes) - set(known)):
+            raise ValueError(f"unknown settings {unknown}; the settings are {', '.join(known)}")
+        return dataclasses.replace(self, **changes)
+
+    def to_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> "Settings":
+        """The inverse of `to_dict`, also after a trip through JSON."""
+        return cls().replace(**values)
+
+
+_POSITIVE = (
+    *("points", "step_size", "gradient_clip", "buffer_size", "transport_steps", "match_rtol"),
+    *("fresh_matchings", "stored_matchings", "epochs", "batch_size", "learning_rate"),
+    "decay_epochs",
+)
+
+
+def _checked(name: str, value: Any, kind: Any) -> Any:
+    if get_origin(kind) is Literal:
+        if value not in get_args(kind):
+            raise ValueError(f"{name} must be one of {get_args(kind)}, not {value!r}")
+        return value
+    if get_origin(kind) is tuple:
+        if not isinstance(value, list | tuple):
+            raise ValueError(f"{name} must be a list of whole numbers, not {value!r}")
+        return tuple(_checked(name, item, int) for item in value)
+    if kind is float and type(value) is int:
+        value = float(value)
+    if type(value) is not kind:
+        raise ValueError(f"{name} must be of type {kind.__name__}, not {value!r}")
+    if not 0 <= value < math.inf:
+        raise ValueError(f"{name} must be finite and not negative, not {value!r}")
+    return value
+
+
+_PAPER = Settings()
+_DEFAULT = Settings(
+    point_widths=(256, 512),
+    head_widths=(512, 1024, 512),
+    activation="silu",
+    batch_norm=False,
+    standardize_pooled=True,
+    frequencies=128,
+    points=1024,
+    start="shape",
+    step_size=0.1,
+    noise=0.002,
+    energy_weight=0.0,
+    label_smoothing=0.1,
+    transport_weight=20.0,
+    mirror_axes=(0,),
+    stretch=0.1,
+    epochs=400,
+    batch_size=64,
+    learning_rate=0.002,
+    weight_decay=0.01,
+    sam_radius=0.0,
+    schedule="cosine",
+    average_decay=0.999,
+)
+
+PRESETS: Mapping[str, Settings] = {
+    "default": _DEFAULT,
+    "demo": _DEFAULT.replace(
+        point_widths=(128, 256),
+        head_widths=(256, 256),
+        frequencies=64,
+        grid_size=18,
+        points=512,
+        step_size=0.2,
+        fresh_matchings=2,
+        stored_matchings=512,
+        mirror_axes=(),
+        stretch=0.0,
+        epochs=100,
+        batch_size=32,
+        learning_rate=0.003,
+        warmup_steps=30,
+        average_decay=0.99,
+    ),
+    "paper": _PAPER,
+    "paper-no-sam": _PAPER.replace(sam_radius=0.0),
+    "paper-relu": _PAPER.replace(sam_radius=0.0, activation="relu"),
+    "paper-classifier": _PAPER.replace(energy_weight=0.0),
+}
+
+
+def preset(name: str = "default", **changes: Any) -> Settings:
+    if name not in PRESETS:
+        raise ValueError(f"unknown preset {name!r}; the presets are {', '.join(PRESETS)}")
+    return PRESETS[name].replace(**changes)

@@ -1,0 +1,61 @@
+"""Informative initialisation: the Gaussians from which chains start."""
+
+import torch
+from torch import Tensor, nn
+
+from gdpnet.settings import Settings
+
+SHAPES_PER_CLASS = 256
+
+
+def into_ball(clouds: Tensor) -> Tensor:
+    """Moves the points that lie outside the model's domain, the unit ball, onto its surface."""
+    return clouds / torch.linalg.vector_norm(clouds, dim=-1, keepdim=True).clamp_min(1)
+
+
+def fit_gaussians(clouds: Tensor) -> Tensor:
+    """(B, 4, 3): each cloud's mean, and below it the upper Cholesky factor of its covariance."""
+    mean = clouds.mean(1, keepdim=True)
+    centered = (clouds - mean).double()
+    ridge = 1e-8 * torch.eye(3, device=clouds.device)  # a flat cloud has a factor too
+    covariance = centered.mT @ centered / clouds.shape[1] + ridge
+    return torch.cat([mean, torch.linalg.cholesky_ex(covariance, upper=True).L.to(mean.dtype)], 1)
+
+
+def draw_gaussians(gaussians: Tensor, points: int, generator: torch.Generator | None) -> Tensor:
+    noise = normal((len(gaussians), points, 3), gaussians, generator)
+    return into_ball(torch.baddbmm(gaussians[:, :1], noise, gaussians[:, 1:]))
+
+
+def normal(shape: tuple[int, ...], like: Tensor, generator: torch.Generator | None) -> Tensor:
+    """Standard normal numbers on the device of `like`, from a generator on any device."""
+    device = like.device if generator is None else generator.device
+    return torch.randn(shape, generator=generator, device=device, dtype=like.dtype).to(like.device)
+
+
+class Starts(nn.Module):
+    """One Gaussian for each class, or for each of up to 256 of its training shapes."""
+
+    gaussians: Tensor
+
+    def __init__(self, settings: Settings, class_count: int) -> None:
+        super().__init__()
+        per_class = SHAPES_PER_CLASS if settings.start == "shape" else 1
+        unfitted = torch.cat([torch.zeros(1, 3), 0.3 * torch.eye(3)])
+        self.register_buffer("gaussians", unfitted.repeat(class_count, per_class, 1, 1))
+
+    def fit(self, clouds: Tensor, labels: Tensor) -> None:
+        per_class = self.gaussians.shape[1]
+        for label in labels.unique().tolist():
+            members = clouds[labels == label].to(self.gaussians.dtype)
+            if per_class == 1:
+                members = members.reshape(1, -1, 3)
+            spread = torch.arange(per_class) * len(members) // per_class
+            self.gaussians[label] = fit_gaussians(members[spread])
+
+    def draw(self, labels: Tensor, points: int, generator: torch.Generator | None) -> Tensor:
+        device = labels.device if generator is None else generator.device
+        picks = torch.randint(
+            self.gaussians.shape[1], labels.shape, generator=generator, device=device
+        )
+        return draw_gaussians(self.gaussians[labels, picks.to(labels.device)], points, generator)
