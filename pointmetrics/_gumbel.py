@@ -1,4 +1,4 @@
-"""The Gumbel terms of GPS in torch, by the cancellation-free formulas of csrc/common/gumbel.h."""
+"""The Gumbel terms of GPS in torch, free of cancellation near the peak."""
 
 import math
 from typing import NamedTuple
