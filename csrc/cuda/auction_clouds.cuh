@@ -1,0 +1,48 @@
+// Clouds as the auction reads them: along a Hilbert curve, in tiles of one warp, each with a box.
+#pragma once
+
+#include "cuda/match_fold.cuh"
+#include "cuda/scratch.cuh"
+
+namespace pm::cuda {
+
+// One vector load in float. A cloud of fewer dimensions is padded with zeros.
+template <class T>
+struct alignas(16) Spot {
+  T axes[3];
+  int row;  // in the caller's cloud
+};
+
+// The last tile is filled up with copies of the last point.
+template <class T>
+struct AuctionCloud {
+  Spot<T>* spots;    // (padded)
+  Spot<T>* corners;  // (tiles, 2): the low and the high one
+  T* more_axes;      // (dim - 3, padded)
+  int padded, dim;
+
+  PM_INLINE T& further(int point, int axis) const {
+    return more_axes[size_t(axis - 3) * padded + point];
+  }
+  PM_INLINE T coordinate(int point, int axis) const {
+    return axis < 3 ? spots[point].axes[axis] : further(point, axis);
+  }
+};
+
+template <class T>
+struct AuctionClouds {
+  AuctionCloud<T> first;
+  bool* spoiled;  // (count): such a cloud is not laid out
+
+  PM_INLINE AuctionCloud<T> cloud(int64_t index) const {
+    const int64_t before = index * first.padded;
+    return {first.spots + before, first.corners + before / kWarp * 2,
+            first.more_axes + before * (first.dim > 3 ? first.dim - 3 : 0), first.padded,
+            first.dim};
+  }
+};
+
+template <class T>
+AuctionClouds<T> lay_out_for_auction(const Context&, Scratch&, const Clouds<T>&);
+
+}  // namespace pm::cuda

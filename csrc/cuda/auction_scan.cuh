@@ -1,0 +1,155 @@
+// One bidder's search for its best objects, by one warp.
+//
+// Objects lie along a Hilbert curve in tiles of 32. The warp starts with the tile of the bidder's
+// last choice, then tests 32 tiles at a time, a lane each: a tile is read, a lane per object, only
+// if the distance to its box plus its lowest price beats what is in hand. Boxes cover the first
+// three axes, which is a bound in any dimension.
+#pragma once
+
+#include "common/distance.h"
+#include "cuda/auction_clouds.cuh"
+
+namespace pm::cuda {
+
+// For values that are not negative, whose bits are ordered as they are.
+__device__ __forceinline__ double least_in_warp(double value) {
+  return across_lanes(value, [](double a, double b) { return ::fmin(a, b); });
+}
+__device__ __forceinline__ float least_in_warp(float value) {
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 800
+  return __uint_as_float(__reduce_min_sync(kAllLanes, __float_as_uint(value)));
+#else
+  return across_lanes(value, [](float a, float b) { return ::fminf(a, b); });
+#endif
+}
+
+// One instruction in float. It is off by at most two roundings, or too low after an underflow, and
+// distance_error() has room for that.
+__device__ __forceinline__ double quick_sqrt(double value) { return ::sqrt(value); }
+__device__ __forceinline__ float quick_sqrt(float value) {
+#ifdef __CUDA_ARCH__
+  asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+#else
+  return ::sqrtf(value);
+#endif
+}
+
+template <class T, class Real>
+struct Market {
+  const AuctionCloud<T>&bidders, &objects;
+  const Real *prices, *floors;
+  int tiles;
+  Distance distance;
+};
+
+template <class Real>
+struct Choice {
+  Real best, second;
+  int object;
+};
+
+// A bid sees each value raised by a whim of one to two epsilons, fixed for that bidder and object.
+// Bidders that are alike then spread over the objects, where they would all bid for the same one.
+template <bool kBidding, class Measure, bool kMoreAxes, class T, class Real>
+struct Scan {
+  const Market<T, Real>& market;
+  int bidder;
+  Real epsilon;
+  Spot<T> own = market.bidders.spots[bidder];
+  int lane = threadIdx.x % kWarp;
+  unsigned taste = scrambled(bidder);
+
+  static __device__ __forceinline__ unsigned scrambled(int bidder) {
+    const unsigned mixed = unsigned(bidder + 1) * 0x9E3779B1u;
+    return (mixed ^ mixed >> 15) * 0x85EBCA6Bu | 1;
+  }
+
+  template <class Difference>
+  static __device__ __forceinline__ Real measure(Difference along) {
+    return Measure::next(Measure::next(Measure::first(along(0)), along(1)), along(2));
+  }
+
+  __device__ __forceinline__ Real finished(Real sum) const {
+    return market.distance == Distance::euclidean ? quick_sqrt(sum) : sum;
+  }
+
+  __device__ __forceinline__ Real value(int object) const {
+    const Spot<T> spot = market.objects.spots[object];
+    Real sum = measure([&](int axis) { return Real(own.axes[axis]) - spot.axes[axis]; });
+    if constexpr (kMoreAxes) {
+#pragma unroll 2
+      for (int axis = 3; axis < market.objects.dim; ++axis) {
+        const Real mine = market.bidders.further(bidder, axis);
+        sum = Measure::next(sum, mine - market.objects.further(object, axis));
+      }
+    }
+    if constexpr (!kBidding) return finished(sum) + market.prices[object];
+    const Real whim = __uint_as_float(taste * unsigned(object + 1) >> 9 | 0x3f800000);
+    return finished(sum) + ::fma(whim, epsilon, market.prices[object]);
+  }
+
+  // It has the error bound of a value, so the certificate holds for the tiles that it rules out.
+  __device__ __forceinline__ Real bound(int tile) const {
+    if (tile >= market.tiles) return kInfinity<Real>;
+    const Spot<T> low = market.objects.corners[2 * tile],
+                  high = market.objects.corners[2 * tile + 1];
+    const Real sum = measure(
+        [&](int axis) { return gap<Real>(own.axes[axis], low.axes[axis], high.axes[axis]); });
+    return finished(sum) + (kBidding ? market.floors[tile] + epsilon : market.floors[tile]);
+  }
+
+  static __device__ __forceinline__ void consider(Choice<Real>& held, Real value, int object) {
+    if constexpr (kBidding) held.second = ::fmin(held.second, ::fmax(held.best, value));
+    if (value < held.best) held.best = value, held.object = object;
+  }
+
+  // The warp's choice. Its `object` is the lane that holds it; a survey's `second` is its best.
+  __device__ __forceinline__ Choice<Real> merged(const Choice<Real>& held) const {
+    const Real best = least_in_warp(held.best);
+    const int winner = __ffs(__ballot_sync(kAllLanes, held.best == best)) - 1;
+    return {best, kBidding ? least_in_warp(lane == winner ? held.second : held.best) : best,
+            winner};
+  }
+
+  __device__ __forceinline__ Choice<Real> run(int guess) const {
+    const int home = unsigned(guess) / kWarp;
+    Choice<Real> held{kInfinity<Real>, kInfinity<Real>, guess};
+    Real next_bound = bound(lane);
+    consider(held, value(home * kWarp + lane), home * kWarp + lane);
+    Choice<Real> choice = merged(held);
+    for (int first = 0; first < market.tiles; first += kWarp) {
+      unsigned wanted =
+          __ballot_sync(kAllLanes, next_bound < choice.second && first + lane != home);
+      next_bound = bound(first + kWarp + lane);
+      if (!wanted) continue;
+      do {  // two tiles at a time, so that their loads overlap
+        const int one = (first + __ffs(wanted) - 1) * kWarp + lane;
+        wanted &= wanted - 1;
+        const int other = wanted ? (first + __ffs(wanted) - 1) * kWarp + lane : one;
+        const Real one_value = value(one), other_value = value(other);
+        consider(held, one_value, one);
+        consider(held, wanted ? other_value : kInfinity<Real>, other);
+        wanted &= wanted - 1;
+      } while (wanted);
+      choice = merged(held);
+    }
+    choice.object = __shfl_sync(kAllLanes, held.object, choice.object);
+    return choice;
+  }
+};
+
+// Every lane gets the choice. `guess` is any object, and is chosen if all values overflow.
+template <bool kBidding, class T, class Real>
+__device__ __forceinline__ Choice<Real> choose(const Market<T, Real>& market, int bidder, int guess,
+                                               Real epsilon) {
+  if (market.distance == Distance::manhattan) {
+    return Scan<kBidding, SumOfMagnitudes, true, T, Real>{market, bidder, epsilon}.run(guess);
+  }
+  if (market.objects.dim > 3) {
+    return Scan<kBidding, SumOfSquares, true, T, Real>{market, bidder, epsilon}.run(guess);
+  }
+  return Scan<kBidding, SumOfSquares, false, T, Real>{market, bidder, epsilon}.run(guess);
+}
+
+}  // namespace pm::cuda
