@@ -53,6 +53,9 @@ SAVED = {
     "pandas, unnamed with index": table("{i},{x},{y},{z}", ",0,1,2\n"),
     "leading label": table("P{i} {x} {y} {z}"),
     "ragged notes": table("{x} {y} {z} wall").replace("wall", "top of wall", 1),
+    "stray quotes": table('{x},{y},{z},"'),
+    "line break in a cell": table('{x},{y},{z},"two\nlines"', "x,y,z,note\n"),
+    "line break before x": table('"two\nlines",{x},{y},{z}', "note,x,y,z\n"),
     "titles": table("{x},{y},{z}", "Survey of 3 May 2024,,\n,,\nx,y,z\nm,m,m\n", ",,\nEnd,,\n"),
     "total": table("p,{x},{y},{z}", "name,x,y,z\n", "Total,665182.0,5648356.1,12.875\n"),
     "comments": table("{x} {y} {z} # fine\n\n# 1 2 3", "# 4 5 6\n"),
@@ -96,6 +99,8 @@ def test_saved_form_gives_the_exact_points(read, form):
         (table("{i},{x},{y},{z}"), "x or a point number.*--columns 2,3,4"),
         (table("7,{x},{y},{z}", "t,a,b,c\n"), "cannot tell x, y and z among t, a, b, c"),
         (table("{x},{y},{z},{x},{y},{z}", "x1,y1,z1,x2,y2,z2\n"), "cannot tell"),
+        ("id,x,y\n1,2,3\n", "cannot tell x, y and z among id, x, y"),
+        ("1.5,?,?\n1,2,3\n", "line 1 has '[?]'"),
         ("nan nan nan\n", "every point"),
         (b"\x01\0\0\x02 1 2 3", "not text"),
     ],
@@ -120,6 +125,10 @@ def test_first_point_that_resembles_column_numbers_is_kept(read):
 def test_missing_values_are_dropped_and_counted(read):
     cloud = read(table("{x},{y},{z}", "x,y,z\n1,,3\nNA,2,3\n", "nan,inf,1\n"))
     assert (cloud.points.tolist(), cloud.dropped) == (POINTS, 3)
+
+
+def test_missing_value_does_not_shift_the_columns(read):
+    assert read("4,,6,9\n1,2,3,9\n").points.tolist() == [[1, 2, 3]]
 
 
 def test_fault_in_a_late_block_names_its_line(read):

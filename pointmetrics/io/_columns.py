@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ._rows import split_cells
 from ._source import AXES
 
-_UNIT = re.compile(r"\s*(\([^()]*\)|\[[^\[\]]*\])")
+_UNIT = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
 _LEAD_IN = re.compile(r"^[#/%\s]*((columns|fields|format)\b:?\s+)?", re.I)
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _NOT_POSITIONS = {"n", "normal", "normals", "norm", "v", "vel", "velocity", "sigma", "std", "error"}

@@ -7,7 +7,7 @@ either copes with the irregularity or names the line.
 import csv
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -95,12 +95,14 @@ def load_regular(lines: Sequence[str], layout: Layout) -> np.ndarray | None:
         return None
     if 0 not in layout.positions and np.isin(rows["0"], ["#", "/", "%"]).any():
         return None
+    if len(rows) < len(lines) and len(rows) < sum(map(bool, map(str.strip, lines))):
+        return None  # an open quote has swallowed lines
     return np.stack([rows[str(position)] for position in layout.positions], axis=1)
 
 
 def parse_rows(lines: Sequence[str], line_numbers: Sequence[int], layout: Layout) -> np.ndarray:
     rows = []
-    for number, line in zip(line_numbers, lines, strict=True):
+    for number, line in _join_quoted(lines, line_numbers, layout):
         cells = [] if is_comment(line) else split_cells(line, layout.delimiter)
         if any(cells):
             try:
@@ -109,6 +111,29 @@ def parse_rows(lines: Sequence[str], line_numbers: Sequence[int], layout: Layout
             except ValueError as error:
                 raise ValueError(f"line {number} {error}: {line.strip()[:80]!r}") from None
     return np.array(rows, dtype=np.float64).reshape(-1, 3)
+
+
+def _join_quoted(
+    lines: Sequence[str], line_numbers: Sequence[int], layout: Layout
+) -> Iterator[tuple[int, str]]:
+    """A quoted cell may hold line breaks, but a stray quote must not hide the rows after it."""
+
+    def is_row(line: str) -> bool:
+        cells = split_cells(line, layout.delimiter)
+        return all(i < len(cells) and is_number(cells[i]) for i in layout.positions)
+
+    start = 0
+    while start < len(lines):
+        stop = start + 1
+        if lines[start].count('"') % 2 and not is_comment(lines[start]):
+            for end in range(stop, len(lines)):
+                if is_row(lines[start]) and is_row(lines[end]):
+                    break
+                if lines[end].count('"') % 2:
+                    stop = end + 1
+                    break
+        yield line_numbers[start], " ".join(lines[start:stop])
+        start = stop
 
 
 def _check_width(cells: list[str], layout: Layout) -> None:

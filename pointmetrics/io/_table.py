@@ -106,6 +106,9 @@ def _typical_row(sample: Sequence[str]) -> tuple[str | None, list[str]]:
         widths = {len(cells) for cells in rows[None]}
         if len(rows[None]) == len(rows["\t"]) and len(widths) == 1 < len(set(forms)):
             return None, rows[None][0]
+    for row in (row for row in rows[delimiter] if len(row) == len(typical)):
+        # A value that is missing here does not make its column one of text.
+        typical = [b if a.lower() in MISSING else a for a, b in zip(typical, row, strict=True)]
     return delimiter, typical
 
 
@@ -118,7 +121,8 @@ def _data_range(lines: Sequence[str], delimiter: str | None, typical: list[str])
             return False
         cells = split_cells(lines[index], delimiter)
         numeric = _numeric(cells)
-        if len(set(expected).intersection(numeric)) >= 2:
+        in_place = [cells[position] for position in expected if position in numeric]
+        if len(in_place) > 1 or (len(cells) == len(typical) and "." in "".join(in_place)):
             return True
         # Nothing but numbers, though with another delimiter or too few. A count is a header.
         words = re.split(r"[\s,;|]+", lines[index].strip(" \t,;|"))
@@ -145,7 +149,7 @@ def _is_numbered_header(first: list[str], rows: list[list[str]]) -> bool:
 def _header(preamble: Sequence[str], delimiter: str | None, width: int) -> list[str]:
     """The column names: the last line that names the axes, or else one as wide as the rows."""
     unknown: list[str] = []
-    for line in reversed(preamble):
+    for line in reversed(preamble[-SAMPLE_LINES:]):
         for names in (header_names(line, mark) for mark in (delimiter, *DELIMITERS)):
             if named_positions(names) and (len(names) in (3, width) or not is_comment(line)):
                 return names
@@ -159,7 +163,8 @@ def _positions(names: list[str], typical: list[str], delimiter: str | None) -> l
     numeric = _numeric(typical)
     named = named_positions(names)
     if named is None:
-        if names and len(numeric) > 3:
+        some_named = any(name.lower() in AXES for name in names)
+        if some_named or (names and len(numeric) > 3):
             raise ValueError(f"cannot tell x, y and z among {', '.join(names)}; {_CHOOSE} 1,2,3")
         return numeric[:3]
     if len(names) == len(typical) or (delimiter and numeric[-1] < len(names)):
