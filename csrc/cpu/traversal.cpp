@@ -127,7 +127,8 @@ class Walk {
       });
       const Ints<T> numbers = lane_numbers<T>() + slot;
       const Ints<T> keys = (Ints<T>(measures) & -kTile) | numbers;
-      best = ((1 << numbers) & Int<T>(children)) != 0 ? vmin(best, keys) : best;
+      best =
+          ((splat<Int<T>>(1) << numbers) & splat<Int<T>>(children)) != 0 ? vmin(best, keys) : best;
     }
     return min_across(best)[0] % kTile;
   }
