@@ -61,10 +61,19 @@ def test_tolerances(card, distance, dtype, dim, rtol):
 
 
 def test_float32_clouds_are_solved_again_in_float64_when_they_need_it(card):
-    """The one long move puts prices of 1e4 beside a tolerance of 1e-4 a point."""
+    """One long move makes prices so large that float32 cannot hold the last steps."""
     x, y = clusters(100, 1e4, 50), clusters(100, 1e4, 51)
     result = match_on_both_paths(card, x, y, rtol=2e-6)
     assert_honest(result, x, y, optimum(x, y), rtol=2e-6)
+    assert result.converged
+
+
+def test_spared_bidders_that_cost_too_much_bid_after_all(card):
+    """Five points must cross. The tolerance seems to have room for leaving them out, but has not."""
+    x, y = torch.zeros(2, 400, 2)
+    x[:200, 0], y[:205, 0], y[:, 1] = 1, 1, 0.1
+    result = match_on_both_paths(card, x, y, rtol=0.1)
+    assert_honest(result, x, y, optimum(x, y), rtol=0.1)
     assert result.converged
 
 

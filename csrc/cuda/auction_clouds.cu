@@ -72,7 +72,7 @@ __global__ void __launch_bounds__(kThreads)
   out.spots[point] = spot;
   for (int axis = 3; axis < clouds.dim; ++axis) out.further(point, axis) = row[axis];
   if (point % kWarp == 0) {
-    out.corners[point / kWarp * 2] = low, out.corners[point / kWarp * 2 + 1] = high;
+    out.corner(point / kWarp, false) = low, out.corner(point / kWarp, true) = high;
   }
 }
 

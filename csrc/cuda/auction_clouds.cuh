@@ -6,21 +6,31 @@
 
 namespace pm::cuda {
 
-// One vector load in float. A cloud of fewer dimensions is padded with zeros.
+// A cloud of fewer dimensions is padded with zeros.
 template <class T>
 struct alignas(16) Spot {
   T axes[3];
   int row;  // in the caller's cloud
 };
 
+// One vector load, which the compiler would split in two because `row` goes unused.
+__device__ __forceinline__ Spot<float> fetch(const Spot<float>* spot) {
+  const float4 fetched = __ldg(reinterpret_cast<const float4*>(spot));
+  return {{fetched.x, fetched.y, fetched.z}, 0};
+}
+__device__ __forceinline__ Spot<double> fetch(const Spot<double>* spot) { return *spot; }
+
 // The last tile is filled up with copies of the last point.
 template <class T>
 struct AuctionCloud {
   Spot<T>* spots;    // (padded)
-  Spot<T>* corners;  // (tiles, 2): the low and the high one
+  Spot<T>* corners;  // (2, padded / 32): the low and the high ones
   T* more_axes;      // (dim - 3, padded)
   int padded, dim;
 
+  PM_INLINE Spot<T>& corner(int tile, bool high) const {
+    return corners[tile + (high ? unsigned(padded) / kWarp : 0)];
+  }
   PM_INLINE T& further(int point, int axis) const {
     return more_axes[size_t(axis - 3) * padded + point];
   }

@@ -12,6 +12,7 @@
 namespace pm::cuda {
 
 // For values that are not negative, whose bits are ordered as they are.
+// For values that are not negative, whose bits are ordered as they are.
 __device__ __forceinline__ double least_in_warp(double value) {
   return across_lanes(value, [](double a, double b) { return ::fmin(a, b); });
 }
@@ -56,7 +57,7 @@ struct Scan {
   const Market<T, Real>& market;
   int bidder;
   Real epsilon;
-  Spot<T> own = market.bidders.spots[bidder];
+  Spot<T> own = fetch(&market.bidders.spots[bidder]);
   int lane = threadIdx.x % kWarp;
   unsigned taste = scrambled(bidder);
 
@@ -75,10 +76,10 @@ struct Scan {
   }
 
   __device__ __forceinline__ Real value(int object) const {
-    const Spot<T> spot = market.objects.spots[object];
+    const Spot<T> spot = fetch(&market.objects.spots[object]);
     Real sum = measure([&](int axis) { return Real(own.axes[axis]) - spot.axes[axis]; });
     if constexpr (kMoreAxes) {
-#pragma unroll 2
+#pragma unroll 1
       for (int axis = 3; axis < market.objects.dim; ++axis) {
         const Real mine = market.bidders.further(bidder, axis);
         sum = Measure::next(sum, mine - market.objects.further(object, axis));
@@ -91,9 +92,9 @@ struct Scan {
 
   // It has the error bound of a value, so the certificate holds for the tiles that it rules out.
   __device__ __forceinline__ Real bound(int tile) const {
-    if (tile >= market.tiles) return kInfinity<Real>;
-    const Spot<T> low = market.objects.corners[2 * tile],
-                  high = market.objects.corners[2 * tile + 1];
+    tile = min(tile, market.tiles - 1);
+    const Spot<T> low = fetch(&market.objects.corner(tile, false));
+    const Spot<T> high = fetch(&market.objects.corner(tile, true));
     const Real sum = measure(
         [&](int axis) { return gap<Real>(own.axes[axis], low.axes[axis], high.axes[axis]); });
     return finished(sum) + (kBidding ? market.floors[tile] + epsilon : market.floors[tile]);
@@ -119,9 +120,9 @@ struct Scan {
     consider(held, value(home * kWarp + lane), home * kWarp + lane);
     Choice<Real> choice = merged(held);
     for (int first = 0; first < market.tiles; first += kWarp) {
-      unsigned wanted =
-          __ballot_sync(kAllLanes, next_bound < choice.second && first + lane != home);
-      next_bound = bound(first + kWarp + lane);
+      const bool unread = first + lane < market.tiles && first + lane != home;
+      unsigned wanted = __ballot_sync(kAllLanes, unread && next_bound < choice.second);
+      if (first + kWarp < market.tiles) next_bound = bound(first + kWarp + lane);
       if (!wanted) continue;
       do {  // two tiles at a time, so that their loads overlap
         const int one = (first + __ffs(wanted) - 1) * kWarp + lane;

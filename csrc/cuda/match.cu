@@ -112,29 +112,33 @@ __global__ void __launch_bounds__(kMostThreads)
     advance(const Job<T> job, Step first, bool to_end, size_t shared_bytes,
             unsigned long long* queue) {
   __shared__ Auction<T, Real> auction;
+  // Registers are scarce in the bidding, so what outlives it is in shared memory too.
   __shared__ int64_t pair;
-  char* const home = job.arenas + blockIdx.x * job.arena_bytes;
-  char* const shared = dynamic_shared<char>();
-  for (bool again = false; !again || queue; again = true) {
-    __syncthreads();
-    if (threadIdx.x == 0) pair = again ? gridDim.x + atomicAdd(queue, 1ull) : blockIdx.x;
-    __syncthreads();
-    if (pair >= job.problem.pairs.count) return;
-    if (!job.tallies[pair].open || (first != Step::open && reinterpret_cast<Progress*>(home)->done))
-      continue;
-
-    if (threadIdx.x == 0) {
-      const bool swapped = first != Step::open && reinterpret_cast<Progress*>(home)->swapped;
-      attach(auction, job, pair, {uintptr_t(home), uintptr_t(shared), shared_bytes}, swapped);
+  __shared__ Progress* home;  // the start of the arena
+  if (threadIdx.x == 0) {
+    pair = blockIdx.x;
+    home = reinterpret_cast<Progress*>(job.arenas + blockIdx.x * job.arena_bytes);
+  }
+  __syncthreads();
+  const bool resumed = first != Step::open;
+  while (pair < job.problem.pairs.count) {
+    if (job.tallies[pair].open && !(resumed && home->done)) {
+      char* const shared = dynamic_shared<char>();
+      const Arena arena{uintptr_t(home), uintptr_t(shared), shared_bytes};
+      if (threadIdx.x == 0) attach(auction, job, pair, arena, resumed && home->swapped);
+      if (resumed) copy_words(shared, home, shared_bytes);
+      __syncthreads();
+      Step step = first;
+      do {
+        step = take_step(auction, job, pair, step);
+      } while (to_end && !auction.progress->done);
+      if (threadIdx.x == 0) job.tallies[pair] = auction.progress->tally;
+      if (!to_end) copy_words(home, shared, shared_bytes);
     }
-    if (first != Step::open) copy_words(shared, home, shared_bytes);
+    if (!queue) return;
     __syncthreads();
-    Step step = first;
-    do {
-      step = take_step(auction, job, pair, step);
-    } while (to_end && !auction.progress->done);
-    if (threadIdx.x == 0) job.tallies[pair] = auction.progress->tally;
-    if (!to_end) copy_words(home, shared, shared_bytes);
+    if (threadIdx.x == 0) pair = atomicAdd(queue, 1ull) + gridDim.x;
+    __syncthreads();
   }
 }
 
@@ -164,7 +168,7 @@ Grid plan_blocks(const Context& context, Scratch& scratch, Job<T>& job, int64_t 
                  int threads) {
   // What is left of the multiprocessor's memory caches the clouds.
   const int share = int(int64_t(shared_memory_limit(context)) * threads / kMostThreads) - 4096;
-  Arena arena{0, 0, size_t(std::clamp(share, 0, 128 * threads + 1024))};
+  Arena arena{0, 0, size_t(std::clamp(share, 0, 128 * threads))};
   Auction<T, Real>{}.place(arena, job.most_points);
   job.arena_bytes = round_up(arena.used, 128);
   job.arenas = scratch.take<char>(blocks * job.arena_bytes);
