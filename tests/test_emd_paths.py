@@ -69,7 +69,7 @@ def test_float32_clouds_are_solved_again_in_float64_when_they_need_it(card):
 
 
 def test_spared_bidders_that_cost_too_much_bid_after_all(card):
-    """Five points must cross. The tolerance seems to have room for leaving them out, but has not."""
+    """Five points must cross, which costs more than the tolerance allows for sparing them."""
     x, y = torch.zeros(2, 400, 2)
     x[:200, 0], y[:205, 0], y[:, 1] = 1, 1, 0.1
     result = match_on_both_paths(card, x, y, rtol=0.1)
