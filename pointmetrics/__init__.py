@@ -9,6 +9,7 @@ from pointmetrics._fit import fit_gumbel
 from pointmetrics._gps import gps, gps_loss
 from pointmetrics._knn import gather, knn, nearest
 from pointmetrics._pairwise import pairwise
+from pointmetrics._spline import grid_nodes, interpolate, splat
 from pointmetrics._version import __version__
 from pointmetrics.evaluation import evaluate, jsd
 
@@ -23,12 +24,15 @@ __all__ = [
     "gather",
     "gps",
     "gps_loss",
+    "grid_nodes",
     "hausdorff",
     "info",
+    "interpolate",
     "jsd",
     "knn",
     "match",
     "nearest",
     "nn",
     "pairwise",
+    "splat",
 ]

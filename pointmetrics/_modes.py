@@ -37,6 +37,12 @@ def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *args: (hidden if "torch._dynamo" in sys.modules else function)(*args)
 
 
+def constant(function: Callable[..., int]) -> Callable[..., int]:
+    """`torch.compiler.assume_constant_result`, without importing the compiler."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
+
+
 def bare_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
     """`function.apply` without its Python prologue, which has nothing to do for plain tensors."""
     return super(torch.autograd.Function, function).apply  # type: ignore[misc]
@@ -45,6 +51,12 @@ def bare_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
 def readable(tensor: Tensor) -> bool:
     """Whether its values can be looked at without waiting for a device or breaking a graph."""
     return tensor.is_cpu and not torch.compiler.is_compiling() and not _subclass_like(tensor)
+
+
+def legacy_batched(tensor: Tensor) -> bool:
+    """Whether it comes from `torch.autograd.grad(is_grads_batched=True)`."""
+    compiling = torch.compiler.is_compiling()
+    return not compiling and torch._C._functorch.is_legacy_batchedtensor(tensor)
 
 
 def backward_needs_torch(upstream: Tensor) -> bool:

@@ -31,6 +31,8 @@ class Operator:
     first `differentiable` results. `check` runs before the kernel in the registered operator only.
     """
 
+    leading = CLOUDS_SCHEMA  # a subclass that takes other tensors replaces this and `_vmap`
+
     def __init__(
         self,
         name: str,
@@ -43,7 +45,7 @@ class Operator:
         differentiable: int = 1,
         check: Callable[..., None] | None = None,
     ) -> None:
-        signature = f"{CLOUDS_SCHEMA}, {arguments}"
+        signature = f"{self.leading}, {arguments}"
         returns = ", ".join(["Tensor"] * results)
         _library.define(f"{name}({signature}) -> ({returns})", tags=(torch.Tag.pt2_compliant_tag,))
         self.registered = getattr(torch.ops.pointmetrics, name).default

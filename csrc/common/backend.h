@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "common/problem.h"
+#include "common/spline.h"
 #include "common/transport.h"
 
 namespace pm {
@@ -53,5 +54,11 @@ __attribute__((weak)) void match(const Context&, const Matching<T>&);
 
 template <class T>
 __attribute__((weak)) void soft_match(const Context&, const SoftMatching<T>&);
+
+template <class T>
+void spline_splat(const Context&, const Spline<T>&);
+
+template <class T>
+void spline_interpolate(const Context&, const Spline<T>&);
 
 }  // namespace pm

@@ -141,6 +141,17 @@ PYBIND11_MODULE(PM_MODULE, module) {
                });
              });
 
+  module.def("spline",
+             [](const ContextArgs& args, bool splat, Address points, int64_t count, int length,
+                int size, bool ball, int nodes, bool gradient, Address values, Address fields) {
+               run(args, [&](const Context& context, auto real) {
+                 using T = decltype(real);
+                 const Spline<T> spline{at<T>(points), count,    length,        size,         ball,
+                                        nodes,         gradient, at<T>(values), at<T>(fields)};
+                 splat ? spline_splat(context, spline) : spline_interpolate(context, spline);
+               });
+             });
+
   module.def("soft_match", [](const ContextArgs& args, const CloudsArgs& x, const CloudsArgs& y,
                               PairsArgs pairs, Address costs, Addresses gradients) {
     run(args, [&](const Context& context, auto real) {
