@@ -88,7 +88,7 @@ class Layer(nn.Module):
             mean, scale = self.of_inputs.standardizer(batch, None)
             weight = weight * scale
             center = weight @ mean
-        if self.of_outputs is not None:
+        if self.of_outputs is not None and self.gain is not None:
             center, scale = self.of_outputs.standardizer(batch, weight)
             scale = scale * self.gain
             weight, center = weight * scale[:, None], center * scale

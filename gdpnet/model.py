@@ -7,9 +7,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+import pointmetrics as pm
 from gdpnet.layers import Affine, Batch, Layer, Statistics
 from gdpnet.network import Network, energy_of
-from gdpnet.paths import DirectPath
+from gdpnet.paths import DirectPath, GridPath, pool, splat
 from gdpnet.settings import Settings
 from gdpnet.starts import Starts
 
@@ -18,8 +19,8 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": nn.functional.relu,
     "silu": nn.functional.silu,
 }
-# Bounds the direct path's memory outside training.
-POINTS_PER_CHUNK = 2**15
+# Bounds memory outside training.
+POINTS_PER_CHUNK = {"direct": 2**15, "grid": 2**18}
 
 
 class RealPass(NamedTuple):
@@ -32,10 +33,12 @@ class GDPNet(nn.Module):
     """`model(clouds)` gives the logits of (B, N, 3) clouds with centroid 0 and radius 1.
 
     Calls use the running statistics and never change them, in `train()` and `eval()` mode alike.
-    The initial weights depend on `settings.seed` alone.
+    The initial weights depend on `settings.seed` alone. A state dict fits any path, grid size and
+    precision.
     """
 
     frequencies: Tensor
+    nodes: Tensor
 
     def __init__(self, settings: Settings, class_count: int) -> None:
         super().__init__()
@@ -43,6 +46,8 @@ class GDPNet(nn.Module):
             raise ValueError(f"class_count must be positive, not {class_count}")
         self.settings, self.class_count = settings, class_count
         self.starts = Starts(settings, class_count)
+        nodes = pm.grid_nodes(settings.grid_size, ball=True)
+        self.register_buffer("nodes", nodes, persistent=False)
         point_widths = (2 * settings.frequencies or 3, *settings.point_widths)
         head_widths = (point_widths[-1], *settings.head_widths)
         normalize, standardize = settings.batch_norm, settings.standardize_pooled
@@ -89,7 +94,7 @@ class GDPNet(nn.Module):
         return labels.to(self.frequencies.device, torch.int64)
 
     def clouds_per_chunk(self, points: int) -> int:
-        return max(1, POINTS_PER_CHUNK // points)
+        return max(1, POINTS_PER_CHUNK[self.settings.path] // max(points, 1024))
 
     def product_dtype(self) -> torch.dtype:
         """The type of the large matrix products. Weights, statistics and logits keep their own."""
@@ -105,15 +110,21 @@ class GDPNet(nn.Module):
         return torch.cat([phases.sin(), phases.cos()], -1)
 
     def _fold(self, real: Tensor | None) -> RealPass:
+        """Runs the layers in turn, folding each one's statistics into it on the way."""
         activation, dtype = ACTIVATIONS[self.settings.activation], self.product_dtype()
+        size, on_grid = self.settings.grid_size, self.settings.path == "grid"
         measured: dict[Statistics, Tensor] = {}
-        rows = self.frequencies.new_empty(0, 3) if real is None else real.flatten(0, 1)
-        shares = None
+        clouds = self.frequencies.new_empty(0, 1, 3) if real is None else real
 
         def fold(layer: nn.Module, rows: Tensor, shares: Tensor | None = None) -> Affine:
             assert isinstance(layer, Layer)
             return layer.fold(None if real is None else Batch(rows, shares, measured))
 
+        if on_grid:
+            counts = splat(clouds, size)
+            rows, shares = self.nodes, counts.mean(0) / clouds.shape[1]
+        else:
+            rows, shares = clouds.flatten(0, 1), None
         rows, point_layers = self._embed(rows), []
         for layer in self.point_layers:
             affine = fold(layer, rows, shares)
@@ -121,10 +132,16 @@ class GDPNet(nn.Module):
             point_layers.append(affine if rows.shape[1] == 3 else affine.to(dtype))
             rows = activation(point_layers[-1](rows))
 
-        pooled = rows if real is None else rows.unflatten(0, real.shape[:2]).mean(1)
         first, *others = self.head_layers
-        projection = fold(first, pooled)
-        path = DirectPath(self._embed, point_layers, activation, projection)
+        path: DirectPath | GridPath
+        if on_grid:
+            pooled = pool(counts, rows, clouds.shape[1])
+            projection = fold(first, pooled)
+            path = GridPath(size, rows, *projection)
+        else:
+            pooled = rows.unflatten(0, clouds.shape[:2]).mean(1)
+            projection = fold(first, pooled)
+            path = DirectPath(self._embed, point_layers, activation, projection)
 
         rows, head = projection(pooled), []
         for layer in others:

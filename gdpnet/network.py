@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from gdpnet.layers import Affine
-from gdpnet.paths import DirectPath
+from gdpnet.paths import DirectPath, GridPath
 
 
 def energy_of(logits: Tensor, labels: Tensor | None = None) -> Tensor:
@@ -17,7 +17,7 @@ def energy_of(logits: Tensor, labels: Tensor | None = None) -> Tensor:
 
 @dataclass(frozen=True)
 class Network:
-    path: DirectPath
+    path: DirectPath | GridPath
     head: list[Affine]  # the layers after z
     activation: Callable[[Tensor], Tensor]
 

@@ -10,7 +10,8 @@ SHAPES_PER_CLASS = 256
 
 def into_ball(clouds: Tensor) -> Tensor:
     """Moves the points that lie outside the model's domain, the unit ball, onto its surface."""
-    return clouds / torch.linalg.vector_norm(clouds, dim=-1, keepdim=True).clamp_min(1)
+    x, y, z = clouds.square().unbind(-1)  # twice as fast as a norm over so short an axis
+    return clouds * (x + y).add_(z).clamp_min_(1).rsqrt_()[..., None]
 
 
 def fit_gaussians(clouds: Tensor) -> Tensor:
