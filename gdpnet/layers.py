@@ -4,7 +4,7 @@ The statistics of a layer's outputs follow from those of its inputs. So a normal
 product, and the real batch's statistics serve unchanged for every other cloud of a step.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -56,15 +56,32 @@ def _moments(rows: Tensor, shares: Tensor | None, weight: Tensor | None) -> Tens
     if shares is None:
         shares = rows.new_full(rows.shape[:1], 1 / len(rows))
     mean = shares @ rows
-    centered = rows - mean
     if weight is None:
-        return torch.stack([mean, shares @ centered.square()])
+        return torch.stack([mean, shares @ (rows - mean).square()])
     if len(rows) <= 2 * rows.shape[1]:
-        variance = shares @ (centered @ weight.T).square()
+        variance = shares @ ((rows - mean) @ weight.T).square()
     else:
-        covariance = (centered * shares[:, None]).T @ centered
+        covariance = _Covariance.apply(rows, mean.detach(), shares.detach())
         variance = ((weight @ covariance) * weight).sum(1).clamp_min(0)
     return torch.stack([weight @ mean, variance])
+
+
+class _Covariance(torch.autograd.Function):
+    """Its backward pass takes one product where autograd's takes two. The mean needs no gradient,
+    since the covariance is stationary there."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, mean: Tensor, shares: Tensor) -> Tensor:
+        roots = shares.sqrt()[:, None]
+        scaled = (rows - mean).mul_(roots)
+        ctx.save_for_backward(scaled, roots)
+        return scaled.T @ scaled
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
+        scaled, roots = ctx.saved_tensors
+        return (scaled @ (upstream + upstream.T)).mul_(roots), None, None
 
 
 class Layer(nn.Module):

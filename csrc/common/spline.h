@@ -60,24 +60,11 @@ PM_INLINE int lay_out_plane(int size, bool ball, int i, int column, Row* rows) {
   return column;
 }
 
-template <class T>
-struct Place {
-  int first[3];  // the lowest node touched, from -2 to size - 1
-  T offset[3];   // from the middle node, in cells: -1/2 to 1/2
-};
-
-// False for a point that touches no node or is not finite.
-template <class T>
-PM_INLINE bool locate(const T* point, int size, Place<T>& place) {
-  PM_UNROLL
-  for (int axis = 0; axis < 3; ++axis) {
-    const T cells = point[axis] * cells_per_unit<T>(size) + T(size + 2) / 2;
-    if (!(cells >= 0 && cells < T(size + 2))) return false;
-    const int whole = int(cells);
-    place.first[axis] = whole - 2;
-    place.offset[axis] = cells - T(whole) - T(0.5);
-  }
-  return true;
+// A coordinate in cells. From 0 up to size + 2 it touches the grid: its whole part less 2 is then
+// the lowest node touched, and its fraction less 1/2 the offset from the middle one.
+template <class T, class V>
+PM_INLINE V to_cells(V coordinate, int size) {
+  return coordinate * cells_per_unit<T>(size) + T(size + 2) / 2;
 }
 
 // 0 if the three numbers are finite, and NaN otherwise.
@@ -91,10 +78,14 @@ template <class V>
 struct Tap {
   V curvature, vertex, height;
 
-  PM_INLINE V weight(V offset) const {
+  template <class U>
+  PM_INLINE U weight(U offset) const {
     return curvature * (offset - vertex) * (offset - vertex) + height;
   }
-  PM_INLINE V slope(V offset) const { return (curvature + curvature) * (offset - vertex); }
+  template <class U>
+  PM_INLINE U slope(U offset) const {
+    return (curvature + curvature) * (offset - vertex);
+  }
 };
 
 template <class T>

@@ -1,6 +1,6 @@
 // B-spline splat and interpolation. A cloud works on its own padded copy of the grid, which stays
-// in cache and needs no bounds checks. A point's three nodes along z share one four-lane vector, so
-// its 27 nodes take nine loads.
+// in cache and needs no bounds checks. Weights are found for a block of points at a time, on full
+// vectors. A point's three nodes along z then share a four-lane vector, so it needs nine loads.
 //
 // Threads take whole clouds. Too few clouds are split: by planes of the grid to splat, so that each
 // node still adds its points in order, and by points to interpolate.
@@ -10,7 +10,7 @@
 
 #include "common/backend.h"
 #include "cpu/parallel.h"
-#include "cpu/simd.h"
+#include "cpu/spline_stencils.h"
 
 namespace pm {
 namespace {
@@ -20,33 +20,15 @@ constexpr int kPointsPerThread = 1 << 14;
 // Longer sums of floats would lose too much to rounding.
 constexpr int kLongestFloatSum = 1 << 12;
 
+// Passed by value, so that stores to the nodes cannot be taken to change it.
 template <class T>
-using Quad = typename VectorOf<T, 4 * sizeof(T)>::type;
+struct GridView {
+  T* nodes;
+  int64_t row, plane;
 
-template <class T>
-PM_INLINE Quad<T> load_quad(const T* source) {
-  Quad<T> quad;
-  std::memcpy(&quad, source, sizeof quad);
-  return quad;
-}
-
-// A point's weights and slopes along each axis. The fourth lane is zero.
-template <class T>
-struct Stencil {
-  Quad<T> weight[3], slope[3];
-
-  template <class U>
-  PM_INLINE explicit Stencil(const Place<U>& place) {
-    constexpr Tap<T> a = tap<T>(0), b = tap<T>(1), c = tap<T>(2);
-    const Tap<Quad<T>> taps{{a.curvature, b.curvature, c.curvature, 0},
-                            {a.vertex, b.vertex, c.vertex, 0},
-                            {a.height, b.height, c.height, 0}};
-    PM_UNROLL
-    for (int axis = 0; axis < 3; ++axis) {
-      const Quad<T> offset = T(place.offset[axis]) - Quad<T>{};
-      weight[axis] = taps.weight(offset);
-      slope[axis] = taps.slope(offset);
-    }
+  template <class Index>
+  PM_INLINE T* at(const Index* padded) const {
+    return nodes + padded[0] * plane + padded[1] * row + padded[2];
   }
 };
 
@@ -62,16 +44,15 @@ class PaddedGrid {
     std::fill_n(nodes_.data(), plane_ * (size + 2 * kPad), T(0));
   }
 
-  PM_INLINE T* at(int i, int j, int k) const {
-    return &nodes_[(i + kPad) * plane_ + (j + kPad) * row_ + k + kPad];
-  }
+  GridView<T> view() const { return {nodes_.data(), row_, plane_}; }
 
   // Calls visit(nodes here, their first column in a field, count) for each row.
   template <class Visit>
   void for_rows(const Row* rows, Visit&& visit) const {
     for (int i = 0; i < size_; ++i)
       for (int j = 0; j < size_; ++j, ++rows)
-        visit(at(i, j, rows->first), rows->column, rows->count);
+        visit(&nodes_[(i + kPad) * plane_ + (j + kPad) * row_ + kPad + rows->first], rows->column,
+              rows->count);
   }
 
  private:
@@ -99,35 +80,41 @@ bool all_finite(const T* values, int64_t count) {
 
 // Adds a cloud to the planes from `begin` to `end`.
 template <bool Gradient, class Sum, class T>
-void splat_planes(const T* points, const T* values, int length, int size, int begin, int end,
-                  const PaddedGrid<Sum>& grid) {
-  const Sum scale = cells_per_unit<Sum>(size);
-  for (int64_t n = 0; n < length; ++n) {
-    Place<T> place;
-    if (!locate(points + 3 * n, size, place)) continue;
-    const Stencil<Sum> s(place);
-    Quad<Sum> plain[3], sloped[3];  // the rows of a plane, per unit of weight and of slope in x
-    PM_UNROLL
-    for (int j = 0; j < 3; ++j) {
-      if constexpr (Gradient) {
-        const T* v = values + 3 * n;
-        sloped[j] = s.weight[2] * (s.weight[1][j] * (scale * v[0]));
-        plain[j] = s.weight[2] * (s.slope[1][j] * (scale * v[1])) +
-                   s.slope[2] * (s.weight[1][j] * (scale * v[2]));
-      } else {
-        plain[j] = (values ? s.weight[2] * Sum(values[n]) : s.weight[2]) * s.weight[1][j];
-      }
-    }
-    PM_UNROLL
-    for (int i = 0; i < 3; ++i) {
-      const int plane = place.first[0] + i;
-      if (plane < begin || plane >= end) continue;
+void splat_planes(const T* points, const T* values, int64_t length, int size, int begin, int end,
+                  GridView<Sum> grid) {
+  const T scale = cells_per_unit<T>(size);
+  Stencils<T> s;
+  for (int64_t start = 0; start < length; start += s.kPoints) {
+    const int count = std::min<int64_t>(s.kPoints, length - start);
+    s.template find<Gradient>(points + 3 * start, count, size);
+    for (int n = 0; n < count; ++n) {
+      const int x = 3 * n, y = x + 1, z = x + 2;
+      if (s.misses(x)) continue;
+      Quad<T> plain[3], sloped[3];  // the rows of a plane, per unit of weight and of slope in x
       PM_UNROLL
       for (int j = 0; j < 3; ++j) {
-        Sum* const nodes = grid.at(plane, place.first[1] + j, place.first[2]);
-        Quad<Sum> sums = load_quad(nodes) + plain[j] * s.weight[0][i];
-        if constexpr (Gradient) sums += sloped[j] * s.slope[0][i];
-        std::memcpy(nodes, &sums, sizeof sums);
+        if constexpr (Gradient) {
+          const T* v = values + 3 * (start + n);
+          sloped[j] = s.weights(z) * (scale * v[0]) * s.weight[j][y];
+          plain[j] = s.weights(z) * (scale * v[1]) * s.slope[j][y] +
+                     s.slopes(z) * (scale * v[2]) * s.weight[j][y];
+        } else {
+          plain[j] = s.weights(z) * (values ? values[start + n] : T(1)) * s.weight[j][y];
+        }
+      }
+      Sum* const corner = grid.at(s.first + x);
+      const int lowest = int(s.first[x]) - kPad;
+      PM_UNROLL
+      for (int i = 0; i < 3; ++i) {
+        if (unsigned(lowest + i - begin) >= unsigned(end - begin)) continue;
+        PM_UNROLL
+        for (int j = 0; j < 3; ++j) {
+          Quad<T> terms = plain[j] * s.weight[i][x];
+          if constexpr (Gradient) terms += sloped[j] * s.slope[i][x];
+          Sum* const nodes = corner + i * grid.plane + j * grid.row;
+          const Quad<Sum> sums = load_quad(nodes) + __builtin_convertvector(terms, Quad<Sum>);
+          std::memcpy(nodes, &sums, sizeof sums);
+        }
       }
     }
   }
@@ -146,48 +133,53 @@ void splat_cloud(const Spline<T>& spline, const Row* rows, int64_t cloud, int th
   const int size = spline.size;
   const PaddedGrid<Sum> grid(size);
   const auto add = spline.gradient ? splat_planes<true, Sum, T> : splat_planes<false, Sum, T>;
-  parallel_ranges(threads, size, ceil_div(size, threads),
-                  [&](int begin, int end) { add(points, values, length, size, begin, end, grid); });
+  parallel_ranges(threads, size, ceil_div(size, threads), [&](int begin, int end) {
+    add(points, values, length, size, begin, end, grid.view());
+  });
   grid.for_rows(rows, [&](const Sum* nodes, int column, int count) {
     std::copy_n(nodes, count, field + column);
   });
 }
 
 template <bool Gradient, class T>
-void interpolate_points(const T* points, T* values, int64_t count, int size,
-                        const PaddedGrid<T>& grid) {
+void interpolate_points(const T* points, T* values, int64_t length, int size, GridView<T> grid) {
   constexpr int kWidth = Gradient ? 3 : 1;
-  // The fourth lane is left out, since it may hold zero times an infinite neighbour.
-  const auto total = [](Quad<T> quad) { return quad[0] + quad[1] + quad[2]; };
-  for (; count > 0; --count, points += 3, values += kWidth) {
-    Place<T> place;
-    if (!locate(points, size, place)) {
-      std::fill_n(values, kWidth, zero_or_nan(points));
-      continue;
-    }
-    const Stencil<T> s(place);
-    Quad<T> level{}, along_x{}, along_y{};
-    PM_UNROLL
-    for (int j = 0; j < 3; ++j) {
-      Quad<T> plain{}, sloped{};
-      PM_UNROLL
-      for (int i = 0; i < 3; ++i) {
-        const Quad<T> nodes =
-            load_quad(grid.at(place.first[0] + i, place.first[1] + j, place.first[2]));
-        plain = i ? plain + nodes * s.weight[0][i] : nodes * s.weight[0][i];
-        sloped = i ? sloped + nodes * s.slope[0][i] : nodes * s.slope[0][i];
+  const T scale = cells_per_unit<T>(size);
+  const auto mix = [](const Quad<T>* quads, const auto& taps, int c) {
+    return quads[0] * taps[0][c] + quads[1] * taps[1][c] + quads[2] * taps[2][c];
+  };
+  Stencils<T> s;
+  for (int64_t start = 0; start < length; start += s.kPoints) {
+    const int count = std::min<int64_t>(s.kPoints, length - start);
+    s.template find<Gradient>(points + 3 * start, count, size);
+    for (int n = 0; n < count; ++n, values += kWidth) {
+      const int x = 3 * n, y = x + 1, z = x + 2;
+      if (s.misses(x)) {
+        std::fill_n(values, kWidth, zero_or_nan(points + 3 * (start + n)));
+        continue;
       }
-      level += plain * s.weight[1][j];
-      along_x += sloped * s.weight[1][j];
-      along_y += plain * s.slope[1][j];
-    }
-    if constexpr (Gradient) {
-      const T scale = cells_per_unit<T>(size);
-      values[0] = scale * total(along_x * s.weight[2]);
-      values[1] = scale * total(along_y * s.weight[2]);
-      values[2] = scale * total(level * s.slope[2]);
-    } else {
-      values[0] = total(level * s.weight[2]);
+      Quad<T> plain[3], sloped[3];  // each row in y, summed over x
+      PM_UNROLL
+      for (int j = 0; j < 3; ++j) {
+        const T* const row = grid.at(s.first + x) + j * grid.row;
+        const Quad<T> nodes[3] = {load_quad(row), load_quad(row + grid.plane),
+                                  load_quad(row + 2 * grid.plane)};
+        plain[j] = mix(nodes, s.weight, x);
+        if constexpr (Gradient) sloped[j] = mix(nodes, s.slope, x);
+      }
+      const Quad<T> level = mix(plain, s.weight, y), weights = s.weights(z);
+      // The fourth lane is left out, since it may hold zero times an infinite neighbour.
+      if constexpr (Gradient) {
+        const Quad<T> along_x = mix(sloped, s.weight, y) * weights;
+        const Quad<T> along_y = mix(plain, s.slope, y) * weights, along_z = level * s.slopes(z);
+        // Transposed, so that one vector adds up all three.
+        const auto lane = [&](int k) { return Quad<T>{along_x[k], along_y[k], along_z[k], 0}; };
+        const Quad<T> gradient = (lane(0) + lane(1) + lane(2)) * scale;
+        std::memcpy(values, &gradient, 3 * sizeof(T));
+      } else {
+        const Quad<T> terms = level * weights;
+        values[0] = terms[0] + terms[1] + terms[2];
+      }
     }
   }
 }
@@ -214,7 +206,7 @@ void spline_interpolate(const Context& context, const Spline<T>& spline) {
     parallel_ranges(threads, spline.length, kPointsPerThread, [&](int64_t begin, int64_t end) {
       const int64_t first = cloud * spline.length + begin;
       read(spline.points + 3 * first, spline.values + (spline.gradient ? 3 : 1) * first,
-           end - begin, spline.size, grid);
+           end - begin, spline.size, grid.view());
     });
   };
   parallel_jobs(context.threads, spline.count, spline.length > kPointsPerThread, job);

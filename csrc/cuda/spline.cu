@@ -32,6 +32,26 @@ __global__ void __launch_bounds__(kThreads) lay_out_rows(int size, bool ball, Ro
   for (int j = 0; j < size; ++j) rows[i * size + j].column += before;
 }
 
+template <class T>
+struct Place {
+  int first[3];  // the lowest node touched, from -2 to size - 1
+  T offset[3];   // from the middle node, in cells: -1/2 to 1/2
+};
+
+// False for a point that touches no node or is not finite.
+template <class T>
+__device__ __forceinline__ bool locate(const T* point, int size, Place<T>& place) {
+  PM_UNROLL
+  for (int axis = 0; axis < 3; ++axis) {
+    const T cells = to_cells<T>(point[axis], size);
+    if (!(cells >= 0 && cells < T(size + 2))) return false;
+    const int whole = int(cells);
+    place.first[axis] = whole - 2;
+    place.offset[axis] = cells - T(whole) - T(0.5);
+  }
+  return true;
+}
+
 // Calls visit(column, weight, slope in x, in y, in z) for each kept node that the point touches.
 // Slopes are per cell, so none is above 1.
 template <class T, class Visit>
