@@ -1,0 +1,59 @@
+"""The `gdpnet` command. Results go to stdout; notes, progress and errors to stderr."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Sequence
+
+from gdpnet.cli import classify, evaluate, export, sample, train
+from gdpnet.learner import DivergenceError
+from gdpnet.runtime import notes
+from pointmetrics import __version__
+from pointmetrics.cli import toolkit
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(f"gdpnet: {toolkit.printable(record.getMessage())}", file=sys.stderr)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit status."""
+    args = _parser().parse_args(argv)
+    notes.addHandler(handler := _Notes())
+    try:
+        with toolkit.notes_on_stderr():
+            args.run(args)
+    except (DivergenceError, MemoryError, OSError, RuntimeError, ValueError) as error:
+        notes.error(f"error: {' '.join(str(error).split()) or type(error).__name__}")
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    finally:
+        notes.removeHandler(handler)
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    about = "One network that classifies and generates point clouds."
+    parser = argparse.ArgumentParser(prog="gdpnet", description=about)
+    parser.add_argument("--version", action="version", version=f"gdpnet {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in (train, sample, classify, evaluate, export):
+        name, purpose = module.__name__.rpartition(".")[2], module.__doc__
+        command = commands.add_parser(name, help=purpose, description=purpose)
+        command.set_defaults(run=module.run)
+        if module is not train:
+            command.add_argument(
+                "--checkpoint",
+                required=True,
+                metavar="PATH",
+                help="a run's folder, its checkpoint.pt, or an export",
+            )
+        module.add_arguments(command)
+        if module is not export:
+            command.add_argument(
+                "--device", type=toolkit.device_name, help="cpu, cuda or cuda:N (default: any GPU)"
+            )
+        command.add_argument("--json", action="store_true", help="print the result as JSON")
+    return parser

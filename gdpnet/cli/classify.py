@@ -1,0 +1,41 @@
+"""Name the class of each cloud or mesh."""
+
+import argparse
+import json
+from collections.abc import Iterator
+
+from gdpnet.cli.output import print_columns
+from gdpnet.trained import load
+from pointmetrics import io
+from pointmetrics.cli.toolkit import comma_list
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = f"formats: {' '.join(io.SUFFIXES)}"
+    add = parser.add_argument
+    add("files", nargs="+", metavar="FILE", help="a cloud, a mesh, a set of clouds or a folder")
+    add("--key", metavar="NAME", help="the array to read in an NPZ or HDF5 file")
+    add("--columns", type=comma_list, metavar="X,Y,Z", help="by name, or by number from 1")
+
+
+def run(args: argparse.Namespace) -> None:
+    trained, names = load(args.checkpoint, args.device), []
+
+    def clouds() -> Iterator[io.Cloud]:
+        points = trained.checkpoint.data.points
+        for path in args.files:
+            for cloud in io.read_clouds(
+                path, mesh_points=points, key=args.key, columns=args.columns
+            ):
+                names.append(cloud.name)
+                yield cloud
+
+    predictions = trained.classify(clouds())
+    if args.json:
+        print(json.dumps(predictions, indent=2, allow_nan=False))
+        return
+    rows = [
+        (name, one["label"], f"{one['confidence']:.3f}", f"{one['energy']:.3f}")
+        for name, one in zip(names, predictions, strict=True)
+    ]
+    print_columns([("Cloud", "Label", "Confidence", "Energy"), *rows], left=2)

@@ -1,0 +1,109 @@
+"""Generate clouds, each from a fresh chain."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from gdpnet.cli.output import print_summary
+from gdpnet.data import POINTS
+from gdpnet.runtime import replacing
+from gdpnet.trained import load
+from pointmetrics.cli.toolkit import positive_count, whole_number
+
+Groups = dict[str, np.ndarray]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--class",
+        dest="classes",
+        action="extend",
+        nargs="+",
+        metavar="NAME",
+        help="default: every class",
+    )
+    add("--count", type=positive_count, default=1, help="clouds of each class (default: 1)")
+    add("--points", type=positive_count, default=POINTS, help="default: %(default)s")
+    add("--seed", type=whole_number, default=0, help="default: 0")
+    add("--steps", type=whole_number, help="of each chain (default: as in training)")
+    add(
+        "--out",
+        type=Path,
+        action="extend",
+        nargs="+",
+        required=True,
+        metavar="FILE",
+        help=f"ending in any of {' '.join(_WRITERS)}; several clouds give numbered PLY files",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    trained = load(args.checkpoint, args.device)
+    names = list(dict.fromkeys(args.classes or trained.classes))
+    for name in names:
+        trained.label_of(name)
+    for path in args.out:
+        _check_destination(path, len(names) * args.count)
+    how = {"points": args.points, "seed": args.seed, "steps": args.steps}
+    groups = {name: trained.sample(name, args.count, **how).numpy() for name in names}
+    files = [file for path in args.out for file in _WRITERS[path.suffix.lower()](path, groups)]
+    summary = {"classes": names, "count": args.count, "points": args.points, "seed": args.seed}
+    shown = files if args.json or len(files) < 5 else [files[0], "...", files[-1]]
+    print_summary({**summary, "files": [str(file) for file in shown]}, args.json)
+
+
+def _check_destination(path: Path, clouds: int) -> None:
+    """Refuses now what would otherwise fail after the sampling."""
+    if path.suffix.lower() not in _WRITERS:
+        raise ValueError(f"{path}: --out must end in one of {' '.join(_WRITERS)}")
+    if not path.parent.is_dir():
+        raise ValueError(f"{path}: there is no folder {path.parent}")
+    if path.suffix.lower() == ".png":
+        from gdpnet.figures import check_sheet_size
+
+        check_sheet_size(clouds)
+
+
+def _write_npy(path: Path, groups: Groups) -> list[Path]:
+    with replacing(path) as file:
+        np.save(file, np.concatenate(list(groups.values())))
+    return [path]
+
+
+def _write_npz(path: Path, groups: Groups) -> list[Path]:
+    points = np.concatenate(list(groups.values()))
+    labels = np.arange(len(groups)).repeat(len(points) // len(groups))
+    with replacing(path) as file:
+        np.savez(file, points=points, labels=labels, classes=list(groups))
+    return [path]
+
+
+def _write_ply(path: Path, groups: Groups) -> list[Path]:
+    from trimesh import PointCloud
+
+    clouds = [cloud for group in groups.values() for cloud in group]
+    digits = len(str(len(clouds) - 1))
+    numbered = [path.with_stem(f"{path.stem}_{index:0{digits}}") for index in range(len(clouds))]
+    paths = numbered if len(clouds) > 1 else [path]
+    for destination, cloud in zip(paths, clouds, strict=True):
+        with replacing(destination) as file:
+            file.write(PointCloud(cloud).export(file_type="ply"))
+    return paths
+
+
+def _write_png(path: Path, groups: Groups) -> list[Path]:
+    from gdpnet.figures import draw_sheet
+
+    draw_sheet(path, groups)
+    return [path]
+
+
+_WRITERS: dict[str, Callable[[Path, Groups], list[Path]]] = {
+    ".npy": _write_npy,
+    ".npz": _write_npz,
+    ".ply": _write_ply,
+    ".png": _write_png,
+}

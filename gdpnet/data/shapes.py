@@ -1,0 +1,86 @@
+"""Sets of labelled clouds, and the validation split."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gdpnet.runtime import notes
+from pointmetrics import io
+
+# Two samplings of one surface with 2,048 points differ by about 0.01 in a deviation.
+OUTLINE_TOLERANCE = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Shapes:
+    points: Tensor  # (S, N, 3) float32, in the unit ball, each cloud in random order
+    labels: Tensor  # (S,) int64
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def of_class(self, label: int) -> Tensor:
+        return self.points[self.labels == label]
+
+    def split(self, share: float, seed: int) -> tuple["Shapes", "Shapes"]:
+        """The shapes to train on, and `share` of each class held out. No class is emptied."""
+        if not 0 <= share < 1:
+            raise ValueError(f"the validation share must be from 0 to below 1, not {share}")
+        # NumPy promises the stream of this generator for all its releases.
+        order = torch.from_numpy(np.random.RandomState(seed).permutation(len(self)))
+        held = torch.zeros(len(self), dtype=torch.bool)
+        for label in self.labels.unique():
+            members = order[self.labels[order] == label]
+            held[members[: min(round(share * len(members)), len(members) - 1)]] = True
+        kept, out = (Shapes(self.points[mask], self.labels[mask]) for mask in (~held, held))
+        return kept, out
+
+    def outline(self) -> Tensor:
+        """(S, 4) labels and deviations. Unlike a hash, it survives another machine's rounding."""
+        return torch.cat([self.labels[:, None], self.points.std(1, correction=0)], 1)
+
+    def has_outline(self, outline: Tensor) -> bool:
+        own = self.outline()
+        return own.shape == outline.shape and own.allclose(outline, rtol=0, atol=OUTLINE_TOLERANCE)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    classes: tuple[str, ...]  # a label is a position in these
+    train: Shapes
+    test: Shapes  # may be empty
+
+
+Labelled = list[tuple[np.ndarray, int]]
+
+
+def prepare(cloud: io.Cloud, most: int) -> np.ndarray:
+    """What training and classifying both do to a cloud."""
+    if cloud.dropped:
+        notes.warning(f"{cloud.name}: dropped {cloud.dropped:,} NaN, infinite or missing points")
+    points = cloud.points.astype(np.float64)
+    points /= np.abs(points).max() or 1  # so that no square overflows or vanishes
+    return io.subsample(io.normalize(points), most).astype(np.float32)
+
+
+def assemble(classes: Sequence[str], train: Labelled, test: Labelled) -> Dataset:
+    """Shuffles each prepared cloud, and fills the smaller ones up with repeats of their points."""
+    if missing := set(range(len(classes))) - {label for _, label in train}:
+        raise ValueError(f"the class {classes[min(missing)]!r} has no training shapes")
+    sizes = [len(cloud) for cloud, _ in train + test]
+    size = max(sizes)
+    if short := sum(count < size for count in sizes):
+        notes.warning(f"{short:,} clouds have fewer than {size:,} points; theirs are repeated")
+
+    def stacked(clouds: Labelled) -> Shapes:
+        random = np.random.RandomState(0)
+        points = np.empty((len(clouds), size, 3), np.float32)
+        for row, (cloud, _) in zip(points, clouds, strict=True):
+            row[:] = cloud[np.resize(random.permutation(len(cloud)), size)]
+        labels = torch.tensor([label for _, label in clouds], dtype=torch.int64)
+        return Shapes(torch.from_numpy(points), labels)
+
+    return Dataset(tuple(classes), stacked(train), stacked(test))

@@ -1,0 +1,177 @@
+"""Accuracy, the paper's table of sample quality, and a check for copies."""
+
+from collections.abc import Iterable, Sequence
+from itertools import product
+from statistics import fmean, stdev
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+import pointmetrics as pm
+from gdpnet.data import POINTS, Shapes, load_data
+from gdpnet.runtime import PathLike, notes, progress_bar
+from gdpnet.trained import Trained, predicted_labels
+from pointmetrics.evaluation import DEFAULT_METRICS
+
+SPLITS = ("test", "validation")
+NEAR_QUANTILE = 0.05
+
+Scores = dict[str, float]
+
+
+def evaluate(
+    trained: Trained,
+    data: PathLike | None = None,
+    *,
+    split: str = "test",
+    seeds: Iterable[int] = (0,),
+    metrics: Sequence[str] = DEFAULT_METRICS,
+    protocol: str = "standard",
+    points: int = POINTS,
+    classes: Sequence[str] | None = None,
+    copies: bool = True,
+    progress: bool = True,
+) -> dict[str, Any]:
+    """Scores a model against the held-out shapes of `data`, by default the data it was trained on.
+
+    For each class and seed, as many fresh chains, training shapes and replay-buffer clouds as there
+    are held-out shapes are scored by `pm.evaluate`. Empty `metrics` leave the tables out. The
+    result is a JSON-serialisable dict of unscaled figures.
+    """
+    seeds = [int(seed) for seed in seeds]
+    if not seeds or points < 1:
+        raise ValueError("evaluating needs at least one seed and one point")
+    wanted = [trained.label_of(name) for name in classes or trained.classes]
+    train, held = _splits(trained, data, split, points, progress)
+    labels = [label for label in dict.fromkeys(wanted) if label in held.labels]
+    if not labels:
+        raise ValueError(f"the data has no {split} shapes to score; see --split")
+    points = min(points, held.points.shape[1])
+    right = (predicted_labels(trained.model, held.points) == held.labels).double()
+    buffer = trained.replayed() if metrics else torch.empty(0)
+    buffer_labels = predicted_labels(trained.model, buffer) if len(buffer) else torch.empty(0)
+
+    rows: dict[str, dict[str, list[Scores]]] = {"fresh": {}, "buffer": {}, "training_set": {}}
+    nearest: dict[str, tuple[Tensor, Tensor]] = {}
+    jobs = list(product(labels, seeds)) if metrics or copies else []
+    for label, seed in progress_bar(jobs, progress, desc="evaluating", unit="class"):
+        name = trained.classes[label]
+        references, real = (shapes.of_class(label)[:, :points] for shapes in (held, train))
+        fresh = trained.sample(name, len(references), points=points, seed=seed)
+        pools = {"fresh": fresh, "buffer": buffer[buffer_labels == label], "training_set": real}
+        for row, pool in pools.items():
+            if metrics and len(pool):
+                scores = _score(pool, references, seed, trained.device, metrics, protocol)
+                rows[row].setdefault(name, []).append(scores)
+        if copies and len(real) and name not in nearest:
+            nearest[name] = (
+                _to_nearest(fresh, real, trained),
+                _to_nearest(references, real, trained),
+            )
+
+    return {
+        "split": split,
+        "shapes": len(held),
+        "training_shapes": len(train),
+        "step": trained.checkpoint.step,
+        "seeds": seeds,
+        "points": points,
+        "protocol": protocol,
+        "accuracy": float(right.mean()),
+        "class_accuracy": {
+            trained.classes[label]: float(right[held.labels == label].mean()) for label in labels
+        },
+        "tables": {row: _table(scores) for row, scores in rows.items() if scores},
+        "copies": _copies(nearest) if nearest else None,
+    }
+
+
+def _splits(
+    trained: Trained, data: PathLike | None, split: str, points: int, progress: bool
+) -> tuple[Shapes, Shapes]:
+    """The shapes that were trained on and the held-out ones, under the model's labels."""
+    if split not in SPLITS:
+        raise ValueError(f"split must be one of {SPLITS}, not {split!r}")
+    record = trained.checkpoint.data
+    if (source := data or record.source) is None:
+        raise ValueError("this export does not say where its data is; give --data")
+    dataset = load_data(source, points=max(points, record.points), progress=progress)
+    relabel = torch.tensor([trained.label_of(name) for name in dataset.classes])
+    train, test = (Shapes(s.points, relabel[s.labels]) for s in (dataset.train, dataset.test))
+    if train.has_outline(record.outline):
+        train, validation = train.split(record.validation, record.split_seed)
+        return train, test if split == "test" else validation
+    difference = f"{source} does not hold the very shapes that the model was trained on"
+    if split == "validation":
+        raise ValueError(f"{difference}, so its validation split is unknown")
+    notes.warning(f"{difference}; the Training Set row and the check for copies use its own")
+    return train, test
+
+
+def _score(
+    pool: Tensor,
+    references: Tensor,
+    seed: int,
+    device: torch.device,
+    metrics: Sequence[str],
+    protocol: str,
+) -> Scores:
+    drawn = np.random.default_rng(seed).permutation(len(pool))[: len(references)]
+    points = min(pool.shape[1], references.shape[1])
+    scores = pm.evaluate(
+        samples=pool[torch.from_numpy(drawn), :points],
+        references=references[:, :points],
+        metrics=metrics,
+        protocol=protocol,
+        seed=seed,
+        device=device,
+        dim=3,
+        progress=False,
+        distributed=False,
+    )
+    del scores["protocol"]
+    return scores | {"samples": len(drawn), "references": len(references), "points": points}
+
+
+def _table(by_class: dict[str, list[Scores]]) -> dict[str, Any]:
+    def mean(group: Sequence[Scores]) -> Scores:
+        return {key: fmean(scores[key] for scores in group) for key in group[0]}
+
+    by_seed = [mean(group) for group in zip(*by_class.values(), strict=True)]
+    several = len(by_seed) > 1
+    return {
+        "classes": {name: mean(group) for name, group in by_class.items()},
+        "mean": mean(by_seed),
+        "deviation": {k: stdev(s[k] for s in by_seed) for k in by_seed[0]} if several else None,
+        "by_seed": by_seed,
+    }
+
+
+def _to_nearest(clouds: Tensor, real: Tensor, trained: Trained) -> Tensor:
+    """Each cloud's Chamfer distance to its nearest training shape, in any mirroring of training."""
+    clouds, real = clouds.to(trained.device), real.to(trained.device)
+    signs = [(1, -1) if axis in trained.model.settings.mirror_axes else (1,) for axis in range(3)]
+    views = (clouds * clouds.new_tensor(flip) for flip in product(*signs))
+    return torch.cat([pm.pairwise(view, real, dim=3) for view in views], 1).amin(1).double().cpu()
+
+
+def _copies(nearest: dict[str, tuple[Tensor, Tensor]]) -> dict[str, Any]:
+    def summary(samples: Tensor, held_out: Tensor, near: Tensor) -> Scores:
+        return {
+            "sample_median": float(samples.quantile(0.5)),
+            "held_out_median": float(held_out.quantile(0.5)),
+            "sample_least": float(samples.min()),
+            "held_out_least": float(held_out.min()),
+            "near_share": float(near.double().mean()),
+        }
+
+    columns = {
+        name: (samples, held_out, samples < held_out.quantile(NEAR_QUANTILE))
+        for name, (samples, held_out) in nearest.items()
+    }
+    return {
+        "classes": {name: summary(*own) for name, own in columns.items()},
+        "all": summary(*map(torch.cat, zip(*columns.values(), strict=True))),
+    }

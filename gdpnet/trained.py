@@ -1,0 +1,118 @@
+"""A trained model with its class names: sampling, classifying and exporting."""
+
+import dataclasses
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, TypedDict
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gdpnet import checkpoint as checkpoints
+from gdpnet.data import NAMED_SOURCES, POINTS
+from gdpnet.data.shapes import prepare
+from gdpnet.model import GDPNet
+from gdpnet.network import energy_of
+from gdpnet.runtime import Device, PathLike, resolve_device
+from gdpnet.sampler import sample
+from pointmetrics import io
+
+MAX_CLASSIFIED_POINTS = 2**16
+MAX_SAMPLED_POINTS = 2**29
+
+
+class Prediction(TypedDict):
+    label: str
+    confidence: float
+    energy: float
+
+
+def load(path: PathLike, device: Device = None) -> "Trained":
+    """Opens a checkpoint, an export or a run's folder, on a GPU where there is one."""
+    return Trained(checkpoints.read(path), device)
+
+
+class Trained:
+    """Results are on the CPU. `model` is the `GDPNet` module itself, on `device`."""
+
+    def __init__(self, checkpoint: checkpoints.Checkpoint, device: Device = None) -> None:
+        self.checkpoint, self.classes = checkpoint, checkpoint.classes
+        self.device = resolve_device(device)
+        self.model = GDPNet(checkpoint.settings, len(self.classes))
+        self.model.load_state_dict(checkpoint.weights)
+        self.model.requires_grad_(False).to(self.device)
+
+    def label_of(self, name: str) -> int:
+        if name not in self.classes:
+            raise ValueError(f"the model has no class {name!r}, only {', '.join(self.classes)}")
+        return self.classes.index(name)
+
+    def sample(
+        self,
+        name: str,
+        count: int = 1,
+        *,
+        points: int = POINTS,
+        seed: int = 0,
+        steps: int | None = None,
+    ) -> Tensor:
+        """(count, points, 3) clouds of the class `name`, each from a fresh chain."""
+        if count < 1 or count * points > MAX_SAMPLED_POINTS:
+            raise ValueError(
+                f"cannot sample {count:,} clouds of {points:,} points: a call gives one cloud or "
+                f"more, and at most {MAX_SAMPLED_POINTS:,} points in all"
+            )
+        label = self.label_of(name)
+        state = np.random.SeedSequence([seed, label]).generate_state(1, np.uint64)
+        generator = torch.Generator(self.device).manual_seed(int(state[0]))
+        clouds = sample(self.model, [label] * count, points, generator=generator, steps=steps)
+        if not clouds.isfinite().all():
+            raise ValueError(f"the model's chains for {name!r} are not finite")
+        return clouds.cpu()
+
+    def classify(self, clouds: Iterable[Any]) -> list[Prediction]:
+        """A prediction for each (N, 3) array, tensor or `io.Cloud`, of any position and scale."""
+        network, predictions = self.model.network().frozen(), []
+        for index, cloud in enumerate(clouds):
+            points = prepare(_as_cloud(cloud, f"cloud {index}"), MAX_CLASSIFIED_POINTS)
+            logits = network.logits(torch.from_numpy(points)[None].to(self.device)).double()
+            confidence, label = logits[0].softmax(0).max(0)
+            name, energy = self.classes[int(label)], float(energy_of(logits))
+            predictions.append(Prediction(label=name, confidence=float(confidence), energy=energy))
+        return predictions
+
+    def replayed(self) -> Tensor:
+        """The clouds in the replay buffers of all ranks. An export has none."""
+        ranks = self.checkpoint.training.ranks if self.checkpoint.training else []
+        stored = [own["buffer.clouds"][own["buffer.used"]] for own in ranks]
+        return torch.cat([torch.empty(0, self.model.settings.points, 3), *stored])
+
+    def export(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Writes the checkpoint without the state of training, and without any local path."""
+        if Path(path).exists() and not overwrite:
+            raise ValueError(f"{path}: exists already; --overwrite replaces it")
+        data = self.checkpoint.data
+        if data.source not in NAMED_SOURCES:
+            data = dataclasses.replace(data, source=None)
+        slim = dataclasses.replace(self.checkpoint, data=data, training=None)
+        checkpoints.write(Path(path), slim)
+
+
+@torch.no_grad()
+def predicted_labels(model: GDPNet, clouds: Tensor) -> Tensor:
+    """For (S, N, 3) clouds that are normalised already."""
+    return model(clouds).argmax(1).cpu()
+
+
+def _as_cloud(cloud: Any, name: str) -> io.Cloud:
+    if isinstance(cloud, io.Cloud):
+        return cloud
+    if isinstance(cloud, Tensor):
+        cloud = cloud.detach().cpu().double()
+    points = np.asarray(cloud)
+    if points.ndim != 2 or points.shape[1] != 3 or len(points) == 0:
+        raise ValueError(f"{name} must be (N, 3), not {points.shape}; pass one cloud as [cloud]")
+    if not np.isfinite(points).all():
+        raise ValueError(f"{name} has a NaN or infinite coordinate")
+    return io.Cloud(points, name)

@@ -1,0 +1,127 @@
+"""Starting and resuming a run."""
+
+from collections.abc import Mapping
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from gdpnet import checkpoint as checkpoints
+from gdpnet.checkpoint import Checkpoint, DataRecord
+from gdpnet.data import POINTS, lasting_name, load_data
+from gdpnet.runtime import Device, PathLike, notes, resolve_device
+from gdpnet.settings import Settings, preset
+from gdpnet.training.folder import RunFolder
+from gdpnet.training.loop import Loop, Plan
+from gdpnet.training.ranks import Ranks
+
+DEFAULTS: dict[str, Any] = {"validation": 0.1, "split_seed": 0, "checkpoint_every": 200}
+MAX_ROLLBACKS = 3
+
+
+def train(
+    out: PathLike,
+    data: PathLike | None = None,
+    settings: Settings | str | None = None,
+    *,
+    changes: Mapping[str, Any] | None = None,
+    validation: float | None = None,
+    split_seed: int | None = None,
+    checkpoint_every: int | None = None,
+    max_rollbacks: int = MAX_ROLLBACKS,
+    resume: bool = False,
+    overwrite: bool = False,
+    device: Device = None,
+    progress: bool = True,
+    pictures: bool = True,
+) -> dict[str, Any]:
+    """Trains a model in the folder `out`, and returns a summary. `gdpnet.load(out)` opens it.
+
+    `data` is a source of `load_data`, and `settings` may be a preset's name; `changes` are made to
+    it. With `resume`, what is not given is the run's own, and only `epochs` may change. In an
+    initialised process group every rank makes this call, and they share each batch.
+    """
+    if resume and overwrite:
+        raise ValueError("a run is either resumed or overwritten, not both")
+    device = resolve_device(device)
+    folder, ranks = RunFolder(Path(out)), Ranks(device)
+    settings = preset(settings) if isinstance(settings, str) else settings
+    options = dict(zip(DEFAULTS, (validation, split_seed, checkpoint_every), strict=True))
+    given = {name: value for name, value in options.items() if value is not None}
+    with folder.lock() if ranks.is_first else nullcontext():
+        earlier = checkpoints.read(out) if resume and folder.checkpoint.exists() else None
+        if ranks.is_first and not earlier:
+            _check_vacant(folder, resume, overwrite)
+        settings = settings or (earlier.settings if earlier else preset())
+        settings = settings.replace(**changes or {})
+        options = _resumed_options(earlier, settings, given) if earlier else DEFAULTS | given
+        plan = _plan(data, settings, earlier, progress and ranks.is_first, **options)
+        loop = Loop(plan, folder, ranks, device)
+        if earlier and earlier.training:
+            loop.restore(earlier.training)
+        elif ranks.is_first:
+            for file in folder.existing_files():
+                file.unlink()
+        del earlier
+        loop.run(max_rollbacks, progress, pictures)
+        records = folder.kept_records() if ranks.is_first else []
+    accuracies = [r["validation_accuracy"] for r in records if r["event"] == "validation"]
+    return {
+        "checkpoint": str(folder.checkpoint),
+        "classes": list(plan.classes),
+        "training_shapes": len(plan.train),
+        "validation_shapes": len(plan.validation),
+        "steps": loop.learner.steps,
+        "rollbacks": loop.rollbacks,
+        "processes": ranks.size,
+        "validation_accuracy": accuracies[-1] if accuracies else None,
+    }
+
+
+def _check_vacant(folder: RunFolder, resume: bool, overwrite: bool) -> None:
+    if (files := folder.existing_files()) and not overwrite:
+        remedy = "--resume continues that run, " if folder.checkpoint in files else ""
+        raise ValueError(
+            f"{files[-1]} exists already; {remedy}--overwrite replaces it, and --out names "
+            "another folder"
+        )
+    if resume:
+        notes.warning(f"{folder.path} has no checkpoint yet, so the run starts from the beginning")
+
+
+def _resumed_options(
+    earlier: Checkpoint, settings: Settings, given: dict[str, Any]
+) -> dict[str, Any]:
+    if earlier.training is None:
+        raise ValueError("cannot resume from an export, which holds only the weights")
+    options = {name: (vars(earlier.data) | vars(earlier.training))[name] for name in DEFAULTS}
+    before = earlier.settings.to_dict() | options
+    if differences := [
+        f"{name} is {before[name]!r}, not {value!r}"
+        for name, value in (settings.to_dict() | given).items()
+        if value != before[name] and name not in ("epochs", "checkpoint_every")
+    ]:
+        raise ValueError(f"cannot resume with other settings: the run's {'; '.join(differences)}")
+    return options | given
+
+
+def _plan(
+    data: PathLike | None,
+    settings: Settings,
+    earlier: Checkpoint | None,
+    progress: bool,
+    **options: Any,
+) -> Plan:
+    # Plain numbers, as NumPy's would make a checkpoint that cannot be loaded safely.
+    share, seed, every = (type(DEFAULTS[name])(options[name]) for name in DEFAULTS)
+    if every < 1:
+        raise ValueError(f"checkpoint_every must be positive, not {every}")
+    source = earlier.data.source if earlier and data is None else data
+    points = earlier.data.points if earlier else max(POINTS, settings.points)
+    dataset = load_data(source, points=points, progress=progress)
+    name, classes = lasting_name(source), dataset.classes
+    if earlier and not (
+        classes == earlier.classes and dataset.train.has_outline(earlier.data.outline)
+    ):
+        raise ValueError(f"cannot resume: {name} does not hold the run's training shapes")
+    record = DataRecord(name, points, share, int(seed), dataset.train.outline())
+    return Plan(settings, classes, record, *dataset.train.split(share, int(seed)), int(every))
