@@ -4,18 +4,17 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
-from emulator import build, specimens
+from emulator import build, kernels, specimens
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the emulator needs Linux")
 
 
-def python_under_sanitizer(*arguments):
+def python_under_sanitizer(*arguments, cwd=build.ROOT / "tests"):
     return subprocess.run(
         [sys.executable, *arguments],
-        cwd=Path(__file__).parent,
+        cwd=cwd,
         env=os.environ | build.sanitizer_environment(),
         capture_output=True,
         text=True,
@@ -138,3 +137,13 @@ def test_the_sanitizer_catches_a_bad_address(kernel, report):
     done = python_under_sanitizer("-c", script)
     assert done.stdout == "sound\n", done.stderr
     assert done.returncode != 0 and report in done.stderr
+
+
+def test_every_cuda_kernel_passes_under_the_sanitizer(tmp_path, monkeypatch):
+    log = tmp_path / "launches"
+    monkeypatch.setenv("POINTMETRICS_EMULATOR_LOG", str(log))
+    selection = ["@tests/emulator/sanitized.txt", "-k", "emulator"]
+    options = ["-q", "-x", "--capture=sys", "-p", "no:cacheprovider"]  # a report goes to stderr
+    done = python_under_sanitizer("-m", "pytest", *selection, *options, cwd=build.ROOT)
+    assert done.returncode == 0, done.stdout[-4000:] + done.stderr[:8000]
+    assert kernels.launched(log.read_text(), sanitize=True) == kernels.declared()

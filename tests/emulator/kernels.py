@@ -7,11 +7,7 @@ from . import build
 
 def declared() -> set[str]:
     sources = "".join(file.read_text() for file in (build.ROOT / "csrc" / "cuda").glob("*.cu*"))
-    return set(
-        re.findall(
-            r"__global__[^{;]*?\b([a-z]\w*)\(", re.sub(r"__launch_bounds__\(.*", "", sources)
-        )
-    )
+    return set(re.findall(r"__global__[^{;]*?\b(?<!::)([a-z]\w*)\([^{;()]*\) *\{", sources))
 
 
 def launched(log: str, sanitize: bool) -> set[str]:
