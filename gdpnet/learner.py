@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gdpnet.augment import augment
+from gdpnet.augment import augment, class_mirrors
 from gdpnet.layers import Statistics
 from gdpnet.model import GDPNet, RealPass
 from gdpnet.network import energy_of
@@ -38,9 +38,9 @@ class Learner:
     """Trains a model, one batch per `step`.
 
     `points` (S, N, 3) and `labels` (S,) are the whole training set, the same on every rank; they
-    only fit the chains' start distribution. Under data parallelism `average` must replace a flat
-    tensor, in place, by its mean over the ranks. Weights, statistics and metrics then stay equal on
-    all ranks, and all raise together; the buffer and the matchings are each rank's own.
+    give the chains' starts and each class's symmetries. Under data parallelism `average` must
+    replace a flat tensor, in place, by its mean over the ranks. Weights, statistics and metrics
+    then stay equal on all ranks, and all raise together; buffer and matchings are each rank's own.
 
     A step's random numbers follow from the seed, the rank and `draws`, which counts the calls of
     `step`. After a rollback, change `draws` for other numbers and `rate_scale` for a lower rate.
@@ -64,7 +64,9 @@ class Learner:
         self.device, self.rank, self.average = torch.device(device), rank, average
         self.steps, self.draws, self.rate_scale = 0, 0, 1.0
         self.model = GDPNet(settings, class_count)
-        self.model.starts.fit(*self._checked(points, labels))
+        points, labels = self._checked(points, labels)
+        self.model.starts.fit(points, labels)
+        self.mirrors = class_mirrors(points, labels, class_count, settings.mirror_axes).to(device)
         # The model to sample from, score and ship: the moving average, if one is kept.
         self.final_model = self.model
         self.buffer, self.matchings = ReplayBuffer(settings), Matchings(settings)
@@ -89,7 +91,7 @@ class Learner:
         """
         settings, generator = self.settings, self._next_generator()
         points, labels = self._checked(points, labels)
-        real = augment(points, settings, generator)
+        real = augment(points, self.mirrors[labels], settings, generator)
         first = self.model.real_pass(real)
 
         fakes = transport = None

@@ -48,7 +48,7 @@ class Settings:
     stored_matchings: int = 2048
 
     # Augmentation
-    mirror_axes: tuple[int, ...] = ()  # each is flipped in half of the clouds
+    mirror_axes: tuple[int, ...] = ()  # flipped in half of the clouds of classes symmetric in it
     stretch: float = 0.0  # each axis is scaled by up to exp(+-stretch)
 
     # Optimiser
@@ -138,7 +138,7 @@ _DEFAULT = Settings(
     energy_weight=0.0,
     label_smoothing=0.1,
     transport_weight=20.0,
-    mirror_axes=(0,),
+    mirror_axes=(0, 1),
     stretch=0.1,
     epochs=400,
     batch_size=64,
@@ -155,14 +155,13 @@ PRESETS: Mapping[str, Settings] = {
         point_widths=(128, 256),
         head_widths=(256, 256),
         frequencies=64,
-        grid_size=18,
+        grid_size=24,
         points=512,
         step_size=0.2,
-        fresh_matchings=2,
+        fresh_matchings=4,
         stored_matchings=512,
         mirror_axes=(),
-        stretch=0.0,
-        epochs=100,
+        epochs=200,
         batch_size=32,
         learning_rate=0.003,
         warmup_steps=30,
