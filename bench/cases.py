@@ -85,6 +85,14 @@ MEMORY = [
     Case("emd-1x4096", "emd", shapes(1, 4096), measure_memory=True),
     Case("emd-1x16384", "emd", shapes(1, 16384), measure_memory=True),
 ]
+GDPNET = Case(
+    "gdpnet-step-128x2048",
+    "train_step",
+    shapes(128),
+    ("direct_path",),
+    {"precision": "auto"},
+    measure_memory=True,
+)
 
 CPU = [
     Case(
@@ -110,6 +118,8 @@ CPU = [
     Case("evaluate-emd-16v16", "evaluate", shapes(16), ("every_pair",)),
     Case("evaluate-emd-100v100", "evaluate", shapes(100), ("sampled_pairs",), ratio=5),
     Case("matrix-chamfer-100x100", "chamfer_matrix", shapes(100), ("pykdtree",), ratio=15),
+    replace(GDPNET, ratio=30, megabytes=8000),
+    replace(GDPNET, name="gdpnet-step-float32", options={"precision": "float32"}, ratio=30),
 ]
 
 CUDA = [
@@ -131,6 +141,7 @@ CUDA = [
     Case("emd-loss-32x8192", "emd_backward", shapes(32, 8192), ("plain_auction",), LOOSE, ratio=1),
     Case("evaluate-emd-100v100", "evaluate", shapes(100), ("every_pair",), ratio=5),
     Case("matrix-chamfer-405+405", "chamfer_pool", shapes(405), seconds=0.8),
+    replace(GDPNET, peers=(), seconds=300 / 6200),  # 200 epochs of ModelNet10 in 5 minutes
 ]
 
 CASES = {"cpu": {case.name: case for case in CPU}, "cuda": {case.name: case for case in CUDA}}

@@ -8,6 +8,7 @@ A function takes two batches and the case's options, and returns:
     knn               the squared distances to the k nearest, having found their indices too
     emd               each pair's mean Euclidean cost
     evaluate          MMD under EMD, having found COV and 1-NNA too
+    train_step        the loss of a GDPNet training step on x
 """
 
 from typing import NamedTuple
@@ -37,6 +38,7 @@ CONTENDERS = {
     "scipy_assignment": Contender("SciPy", "scipy", tensors=False),
     "plain_auction": Contender("50 auction rounds", "torch", compiles=True, comparable=False),
     "our_chamfer": Contender("our Chamfer", "pointmetrics", comparable=False),
+    "direct_path": Contender("direct path (from 1/16)", "gdpnet", comparable=False, share=1 / 16),
     "every_pair": Contender("every pair", "pointmetrics"),
     "sampled_pairs": Contender(
         "every pair (from 5%)", "pointmetrics", comparable=False, share=0.05

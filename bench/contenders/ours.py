@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 import pointmetrics as pm
+from bench.contenders import _training
 from bench.contenders._tensors import gradient
 
 chamfer = partial(pm.chamfer, reduction="none")
@@ -34,3 +35,7 @@ def emd_matrix(x: Tensor, y: Tensor) -> Tensor:
 
 def evaluate(x: Tensor, y: Tensor) -> float:
     return pm.evaluate(samples=x, references=y, metrics=["emd"], progress=False)["mmd_emd"]
+
+
+def train_step(x: Tensor, y: Tensor, precision: str) -> Tensor:
+    return _training.train_step(x, "grid", precision)
