@@ -27,7 +27,7 @@ struct Stencils {
   PM_INLINE void find(const T* points, int count, int size) {
     for (int c = 0; c < 3 * count; c += kLanes<T>) {
       Vec<T> cells = to_cells<T>(load_first(points + c, 3 * count - c, T(0)), size);
-      cells = (cells >= 0) & (cells < T(size + 2)) ? cells : splat(T(-1));
+      cells = ((cells >= 0) & (cells < T(size + 2))) ? cells : splat(T(-1));
       const Ints<T> whole = __builtin_convertvector(cells, Ints<T>);
       const Vec<T> offsets = cells - __builtin_convertvector(whole, Vec<T>) - T(0.5);
       store(first + c, whole);
