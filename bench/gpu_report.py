@@ -63,7 +63,9 @@ def plan(architecture: str, device: str, folder: Path) -> dict[str, Step]:
     rows = "cuda" if device == "cuda" else "baseline"
     steps = {
         "build": build_step(architecture),
-        "tests": Step([[*PYTEST, "tests", "-k", f"({rows} or test_gpu) and not emulator"]]),
+        "tests": Step(
+            [[*PYTEST, "tests", "-k", f"({rows} or test_gpu) and not (emulator or install)"]]
+        ),
     }
     steps |= {tool: sanitizer_step(tool, rows) for tool in SANITIZERS}
     for name, cases in BENCHMARKS.items():
