@@ -17,12 +17,16 @@ Sorter::Sorter(Scratch& scratch, int64_t count) : count(count) {
 void Sorter::sort(const Context& context, Scratch& scratch, int bits) const {
   if (count == 0) return;
   size_t bytes = 0;
-  const auto run = [&](void* workspace) {
-    radix_sort_pairs(context, workspace, bytes, keys, sorted_keys, values, sorted_values, count,
+  const auto run = [&](void* memory) {
+    radix_sort_pairs(context, memory, bytes, keys, sorted_keys, values, sorted_values, count,
                      std::max(bits, 1));
   };
   run(nullptr);
-  run(scratch.take<char>(std::max<size_t>(bytes, 1)));
+  if (!workspace || bytes > workspace_bytes) {
+    workspace_bytes = std::max<size_t>(bytes, 1);
+    workspace = scratch.take<char>(workspace_bytes);
+  }
+  run(workspace);
 }
 
 }  // namespace pm::cuda

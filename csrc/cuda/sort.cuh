@@ -12,9 +12,11 @@ struct Sorter {
   // Stable, by the keys' lowest `bits` bits.
   void sort(const Context& context, Scratch& scratch, int bits) const;
 
-  int64_t count;
+  int64_t count;  // may be lowered between sorts
   uint64_t *keys, *sorted_keys;
   uint32_t *values, *sorted_values;
+  mutable void* workspace = nullptr;  // kept for the next sort
+  mutable size_t workspace_bytes = 0;
 };
 
 // How many bits tell `count` things apart.

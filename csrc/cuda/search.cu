@@ -1,0 +1,156 @@
+// Marks spoiled clouds, picks a path, and feeds it runs of pairs.
+#include <iterator>
+#include <sstream>
+
+#include "cuda/paths.cuh"
+
+#ifndef PM_CUDA_TARGETS
+#define PM_CUDA_TARGETS ""
+#endif
+
+namespace pm::cuda {
+namespace {
+
+// Every crossover between paths follows from this table: picoseconds on an H100, estimated from
+// instruction counts.
+namespace cost {
+constexpr double kBruteDistance = 0.27;  // serves both directions
+constexpr double kWideAxis = 0.08, kWideDistance = 0.1;
+constexpr double kTreeLaunches = 120e6, kTreePoint = 150;
+constexpr double kTreeNearest = 350, kTreeQuery = 600;  // per query in 3-D: k = 1, and above
+constexpr double kTreeGrowth = 2;                       // of those, per further axis
+constexpr double kListRanks = 0.3;                      // per query, times k squared
+constexpr double kFewestLists = 2000;                   // fewer take as long as this many
+constexpr double kSortLaunches = 150e6, kSortedKey = 60, kSortedAxis = 1;
+}  // namespace cost
+
+constexpr int kThreads = 256, kInspected = 2048;  // coordinates per block
+constexpr int64_t kRunEntries = 1 << 28, kScratchRunEntries = 1 << 22;
+
+// Flags start at 0. A block per slice of a cloud, x's first.
+template <class T>
+__global__ void mark_spoiled(const Search<T> search, int64_t x_slices, int64_t y_slices,
+                             int* flags) {
+  const int64_t x_count = search.clouds[0].count;
+  const int side = blockIdx.x >= x_count * x_slices;
+  const Clouds<T>& clouds = search.clouds[side];
+  const int64_t block = blockIdx.x - side * x_count * x_slices, slices = side ? y_slices : x_slices;
+  const int64_t cloud = block / slices, first = (block - cloud * slices) * kInspected;
+  const int64_t end = int64_t(clouds.length(cloud)) * clouds.dim;
+  bool spoiled = !clouds.possible(cloud);
+  PM_UNROLL
+  for (int step = 0; step < kInspected; step += kThreads) {
+    const int64_t at = first + step + threadIdx.x;
+    if (at < end) spoiled |= !isfinite(clouds.cloud(cloud)[at]);
+  }
+  if (spoiled) atomicOr(flags + side * x_count + cloud, 1);
+}
+
+template <class T>
+Task<T> inspect(const Context& context, Scratch& scratch, const Search<T>& search) {
+  const auto& [x, y] = search.clouds;
+  const auto slices = [](const Clouds<T>& clouds) {
+    return std::max<int64_t>(1, ceil_div(int64_t(clouds.size) * clouds.dim, kInspected));
+  };
+  const int64_t y_count = sides_coincide(search) ? 0 : y.count;
+  int* const flags = scratch.take<int>(x.count + y_count);
+  fill_bytes(context, flags, 0, (x.count + y_count) * sizeof(int));
+  launch(context, mark_spoiled<T>, {x.count * slices(x) + y_count * slices(y), kThreads}, search,
+         slices(x), slices(y), flags);
+  return {search, 0, {flags, y_count ? flags + x.count : flags}};
+}
+
+template <class T>
+Runner<T> plan(const Context& context, Scratch& scratch, const Task<T>& largest, int64_t pairs) {
+  const auto& [x, y] = largest.clouds;
+  const int k = largest.k, dim = x.dim, directions = largest.queries[0] + largest.queries[1];
+  const double distances = double(pairs) * x.size * y.size;
+  const double queries =
+      double(pairs) * (double(largest.queries[0]) * x.size + largest.queries[1] * y.size);
+  const double ranks = std::min(k, most_candidates(largest));
+  const double lists = std::max(queries, cost::kFewestLists) * ranks * ranks * cost::kListRanks;
+  const double sorted = directions * distances * (cost::kSortedKey + dim * cost::kSortedAxis);
+  if (k > kWarp && cost::kSortLaunches + sorted < lists) {
+    return plan_ranking(context, scratch, largest);
+  }
+
+  const bool brute_serves = std::is_same_v<T, float> && k == 1 && dim <= kMostBruteAxes;
+  if (dim <= kMostTreeAxes && distances > 0) {
+    const double wide = directions * (round_up(dim, 4) * cost::kWideAxis + cost::kWideDistance);
+    const double growth = pow(cost::kTreeGrowth, std::max(dim - 3, 0));
+    const double tree = cost::kTreeLaunches +
+                        (double(x.count) * x.size + double(y.count) * y.size) * cost::kTreePoint +
+                        queries * (k == 1 ? cost::kTreeNearest : cost::kTreeQuery) * growth;
+    const bool wins = tree < distances * (brute_serves ? cost::kBruteDistance : wide);
+    if (context.path == Path::tree || (context.path == Path::automatic && wins)) {
+      return plan_tree(context, scratch, largest);
+    }
+  }
+  if constexpr (std::is_same_v<T, float>) {
+    if (brute_serves && context.path != Path::wide) return plan_brute(context, scratch, largest);
+  }
+  return plan_wide(context, scratch, largest);
+}
+
+}  // namespace
+
+template <class T>
+void search_in_runs(const Context& context, Scratch& scratch, const Search<T>& search,
+                    const Runner<T>& then) {
+  const int64_t pairs = search.pairs.count;
+  if (pairs == 0) return;
+  int64_t entries[2];  // per pair
+  bool kept = false;
+  for (int side : {0, 1}) {
+    entries[side] = search.queries[side] ? int64_t(search.clouds[side].size) * search.k : 0;
+    kept |= entries[side] > 0 && search.neighbors[side].distances;
+  }
+  // Tiny pairs count as a warp's worth, which keeps grids in range.
+  const int64_t per_pair = std::max<int64_t>(entries[0] + entries[1], kWarp);
+  const int64_t run =
+      std::clamp<int64_t>((kept ? kRunEntries : kScratchRunEntries) / per_pair, 1, pairs);
+
+  Task<T> task = inspect(context, scratch, search);
+  task.pairs.count = run;
+  for (int side = 0; side < 2 && !kept; ++side) {
+    task.neighbors[side] = {
+        scratch.take<T>(run * entries[side]),
+        search.k > kWarp ? scratch.take<int64_t>(run * entries[side]) : nullptr};
+  }
+  const Runner<T> runner = entries[0] + entries[1] ? plan(context, scratch, task, pairs) : nullptr;
+  for (; task.first_pair < pairs; task.first_pair += run) {
+    task.pairs.count = std::min(run, pairs - task.first_pair);
+    for (int side = 0; side < 2 && kept; ++side) {
+      const int64_t done = task.first_pair * entries[side];
+      const Neighbors<T>& all = search.neighbors[side];
+      task.neighbors[side] = {all.distances + done, all.indices + done};
+    }
+    if (runner) runner(task);
+    if (then) then(task);
+  }
+}
+
+template void search_in_runs(const Context&, Scratch&, const Search<float>&, const Runner<float>&);
+template void search_in_runs(const Context&, Scratch&, const Search<double>&,
+                             const Runner<double>&);
+
+}  // namespace pm::cuda
+
+namespace pm {
+
+std::vector<std::string> targets() {
+  std::istringstream names(PM_CUDA_TARGETS);
+  return {std::istream_iterator<std::string>(names), {}};
+}
+
+template <class T>
+void search(const Context& context, const Search<T>& problem) {
+  cuda::select_device(context);
+  cuda::Scratch scratch(context);
+  cuda::search_in_runs<T>(context, scratch, problem, nullptr);
+}
+
+template void search(const Context&, const Search<float>&);
+template void search(const Context&, const Search<double>&);
+
+}  // namespace pm
