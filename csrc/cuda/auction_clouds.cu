@@ -54,7 +54,7 @@ __global__ void __launch_bounds__(kThreads)
 template <class T>
 __global__ void __launch_bounds__(kThreads)
     gather_tiles(const Clouds<T> clouds, const uint32_t* rows, const AuctionClouds<T> laid_out) {
-  const int64_t slot = int64_t(blockIdx.x) * kThreads + threadIdx.x;
+  const int64_t slot = thread_in_grid();
   const int64_t cloud = slot / laid_out.first.padded;
   if (cloud >= clouds.count || laid_out.spoiled[cloud]) return;
   const int point = int(slot % laid_out.first.padded), length = clouds.length(cloud);
@@ -66,8 +66,8 @@ __global__ void __launch_bounds__(kThreads)
   PM_UNROLL
   for (int axis = 0; axis < 3; ++axis) {
     if (axis < clouds.dim) spot.axes[axis] = row[axis];
-    low.axes[axis] = across_lanes(spot.axes[axis], [](T a, T b) { return Math<T>::min(a, b); });
-    high.axes[axis] = across_lanes(spot.axes[axis], [](T a, T b) { return Math<T>::max(a, b); });
+    low.axes[axis] = warp_min(spot.axes[axis]);
+    high.axes[axis] = warp_max(spot.axes[axis]);
   }
   out.spots[point] = spot;
   for (int axis = 3; axis < clouds.dim; ++axis) out.further(point, axis) = row[axis];
@@ -91,8 +91,8 @@ AuctionClouds<T> lay_out_for_auction(const Context& context, Scratch& scratch,
   launch(context, write_keys<T>, {clouds.count, kThreads}, clouds, laid_out.spoiled, sorter.keys,
          sorter.values);
   if (slots > 0) sorter.sort(context, scratch, kCodeBits + bits_for(clouds.count));
-  launch(context, gather_tiles<T>, {ceil_div(slots, kThreads), kThreads}, clouds,
-         sorter.sorted_values, laid_out);
+  launch(context, gather_tiles<T>, grid_of(slots, kThreads), clouds, sorter.sorted_values,
+         laid_out);
   return laid_out;
 }
 

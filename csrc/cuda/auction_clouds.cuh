@@ -1,4 +1,7 @@
 // Clouds as the auction reads them: along a Hilbert curve, in tiles of one warp, each with a box.
+//
+// Unlike the search's trees, the order depends on the cloud alone and never on its batch. It has
+// to: the order decides which of the certified matchings comes out.
 #pragma once
 
 #include "cuda/match_fold.cuh"
@@ -14,11 +17,11 @@ struct alignas(16) Spot {
 };
 
 // One vector load, which the compiler would split in two because `row` goes unused.
-__device__ __forceinline__ Spot<float> fetch(const Spot<float>* spot) {
+PM_DEVICE Spot<float> fetch(const Spot<float>* spot) {
   const float4 fetched = __ldg(reinterpret_cast<const float4*>(spot));
   return {{fetched.x, fetched.y, fetched.z}, 0};
 }
-__device__ __forceinline__ Spot<double> fetch(const Spot<double>* spot) { return *spot; }
+PM_DEVICE Spot<double> fetch(const Spot<double>* spot) { return *spot; }
 
 // The last tile is filled up with copies of the last point.
 template <class T>

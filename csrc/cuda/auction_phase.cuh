@@ -15,9 +15,8 @@ constexpr double kSparedCost = 2. / 3;
 
 // Results are measured in double, whatever the bidding is in.
 template <class T>
-__device__ __forceinline__ double true_distance(const AuctionCloud<T>& from, int point,
-                                                const AuctionCloud<T>& to, int other,
-                                                Distance distance) {
+PM_DEVICE double true_distance(const AuctionCloud<T>& from, int point, const AuctionCloud<T>& to,
+                               int other, Distance distance) {
   double sum = 0;
 #pragma unroll 1
   for (int axis = 0; axis < from.dim; ++axis) {
@@ -29,16 +28,16 @@ __device__ __forceinline__ double true_distance(const AuctionCloud<T>& from, int
 }
 
 template <class T, class Real>
-__device__ __forceinline__ double distance_to_owner(const Auction<T, Real>& auction, int object) {
+PM_DEVICE double distance_to_owner(const Auction<T, Real>& auction, int object) {
   return true_distance(auction.bidders, auction.owners[object], auction.objects, object,
                        auction.distance);
 }
 
 // Lists the points that pass `test`, in ascending order, and returns how many did.
 template <class Test>
-__device__ __forceinline__ int list_points(int points, int* list, Test test) {
+PM_DEVICE int list_points(int points, int* list, Test test) {
   __shared__ int counts[kWarp];
-  const int lane = threadIdx.x % kWarp, warp = threadIdx.x / kWarp, warps = blockDim.x / kWarp;
+  const int lane = lane_index(), warp = warp_in_block(), warps = blockDim.x / kWarp;
   const int span = round_up(ceil_div(points, warps), kWarp), end = min(points, (warp + 1) * span);
   int count = 0;
   for (int point = warp * span + lane; point < end; point += kWarp) count += test(point);
@@ -57,7 +56,7 @@ __device__ __forceinline__ int list_points(int points, int* list, Test test) {
 }
 
 template <class T, class Real>
-__device__ __forceinline__ void open_auction(const Auction<T, Real>& auction, const Tally& tally) {
+PM_DEVICE void open_auction(const Auction<T, Real>& auction, const Tally& tally) {
   for (int object = threadIdx.x; object < round_up(auction.points, kWarp); object += blockDim.x) {
     auction.prices[object] = object < auction.points ? Real(0) : kInfinity<Real>;
     auction.claims[object] = 0;
@@ -80,7 +79,7 @@ __device__ __forceinline__ void open_auction(const Auction<T, Real>& auction, co
 // cloud, whose points would all want the same object, never does. Each object starts with one of
 // the bidders to which it is nearest, which settles copies and near-copies without a round.
 template <class T, class Real>
-__device__ __forceinline__ void choose_bidders(Auction<T, Real>& auction) {
+PM_DEVICE void choose_bidders(Auction<T, Real>& auction) {
   const double surplus = sum_over(auction.points, [&](int point) {
     return double(auction.reverse_offers[point]) - auction.offers[point];
   });
@@ -98,7 +97,7 @@ __device__ __forceinline__ void choose_bidders(Auction<T, Real>& auction) {
 
 // Gives every object an owner. `claims` is borrowed to mark the bidders that have an object.
 template <class T, class Real>
-__device__ __forceinline__ void complete_matching(const Auction<T, Real>& auction) {
+PM_DEVICE void complete_matching(const Auction<T, Real>& auction) {
   for (int object = threadIdx.x; object < auction.points; object += blockDim.x) {
     if (auction.owners[object] >= 0) auction.claims[auction.owners[object]] = 1;
   }
@@ -113,8 +112,8 @@ __device__ __forceinline__ void complete_matching(const Auction<T, Real>& auctio
 }
 
 template <class T, class Real>
-__device__ __forceinline__ void write_partners(const Auction<T, Real>& auction,
-                                               const Matching<T>& problem, int64_t pair) {
+PM_DEVICE void write_partners(const Auction<T, Real>& auction, const Matching<T>& problem,
+                              int64_t pair) {
   const bool swapped = auction.progress->swapped;
   for (int object = threadIdx.x; object < auction.points; object += blockDim.x) {
     const int buyer = auction.bidders.spots[auction.owners[object]].row;
@@ -133,14 +132,14 @@ struct Findings {
 
 // Whether prices can be added to the distances of clouds with this reach, without overflow.
 template <class Real>
-__device__ __forceinline__ bool within_range(double reach, Distance distance) {
+PM_DEVICE bool within_range(double reach, Distance distance) {
   return reach < measure_to_distance(sizeof(Real) == 4 ? 1e32 : 1e290, distance);
 }
 
 // One thread writes the pair's figures, and either ends its auction or plans the next phase.
 template <class T, class Real>
-__device__ __forceinline__ void decide(const Auction<T, Real>& auction, const Matching<T>& problem,
-                                       int64_t pair, const Findings& found) {
+PM_DEVICE void decide(const Auction<T, Real>& auction, const Matching<T>& problem, int64_t pair,
+                      const Findings& found) {
   Progress& progress = *auction.progress;
   Tally& tally = progress.tally;
   const Bracket known = tally.known = {::fmax(tally.known.lower, found.bracket.lower),
@@ -181,8 +180,7 @@ __device__ __forceinline__ void decide(const Auction<T, Real>& auction, const Ma
 
 // Follows a survey.
 template <class T, class Real>
-__device__ __forceinline__ void review(Auction<T, Real>& auction, const Matching<T>& problem,
-                                       int64_t pair) {
+PM_DEVICE void review(Auction<T, Real>& auction, const Matching<T>& problem, int64_t pair) {
   const int points = auction.points, dim = auction.bidders.dim, additions = fold_additions(points);
   if (auction.progress->epsilon == 0) choose_bidders(auction);
   complete_matching(auction);

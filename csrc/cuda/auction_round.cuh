@@ -15,14 +15,12 @@ struct Crew {
 };
 
 // A claim ranks a bid by the leading bits of its raise, above 1 + its bidder.
-__device__ __forceinline__ unsigned bidder_bits(int points) { return ~0u >> __clz(points); }
-__device__ __forceinline__ unsigned rank_of(float raise) { return __float_as_uint(raise) << 1; }
-__device__ __forceinline__ unsigned rank_of(double raise) {
-  return unsigned(__double2hiint(raise)) << 1;
-}
+PM_DEVICE unsigned bidder_bits(int points) { return ~0u >> __clz(points); }
+PM_DEVICE unsigned rank_of(float raise) { return __float_as_uint(raise) << 1; }
+PM_DEVICE unsigned rank_of(double raise) { return unsigned(__double2hiint(raise)) << 1; }
 
 template <class T, class Real>
-__device__ __forceinline__ bool phase_goes_on(const Auction<T, Real>& auction, int parity) {
+PM_DEVICE bool phase_goes_on(const Auction<T, Real>& auction, int parity) {
   const Progress& progress = *auction.progress;
   return progress.waiting[parity] > progress.spare &&
          !out_of_budget(progress.tally.rounds, progress.tally.bids, auction.points,
@@ -31,7 +29,7 @@ __device__ __forceinline__ bool phase_goes_on(const Auction<T, Real>& auction, i
 
 // A warp per bidder. Each bid for an object after the first leaves one loser, who waits again.
 template <class T, class Real>
-__device__ __forceinline__ void bid(const Auction<T, Real>& auction, Crew crew, int parity) {
+PM_DEVICE void bid(const Auction<T, Real>& auction, Crew crew, int parity) {
   Progress& progress = *auction.progress;
   const Real epsilon = Real(progress.epsilon);
   for (int turn = crew.rank, turns = progress.waiting[parity]; turn < turns; turn += crew.size) {
@@ -39,7 +37,7 @@ __device__ __forceinline__ void bid(const Auction<T, Real>& auction, Crew crew, 
     const Choice<Real> choice =
         choose<true>(auction.market(), bidder, auction.targets[bidder], epsilon);
     __syncwarp();
-    if (threadIdx.x % kWarp > 0) continue;
+    if (lane_index() > 0) continue;
     const Real price = auction.prices[choice.object];
     const Real offer = raised_price(price, choice.best, choice.second, epsilon);
     auction.targets[bidder] = choice.object;
@@ -57,9 +55,9 @@ __device__ __forceinline__ void bid(const Auction<T, Real>& auction, Crew crew, 
 
 // A warp per contested tile and a lane per object.
 template <class T, class Real>
-__device__ __forceinline__ void award(const Auction<T, Real>& auction, Crew crew, int parity) {
+PM_DEVICE void award(const Auction<T, Real>& auction, Crew crew, int parity) {
   Progress& progress = *auction.progress;
-  const int lane = threadIdx.x % kWarp, turns = progress.contested[parity];
+  const int lane = lane_index(), turns = progress.contested[parity];
   for (int turn = crew.rank; turn < turns; turn += crew.size) {
     const int tile = auction.contested[turn], object = tile * kWarp + lane;
     const int evicted = auction.owners[object];
@@ -73,7 +71,7 @@ __device__ __forceinline__ void award(const Auction<T, Real>& auction, Crew crew
         auction.waiting[1 - parity][atomicAdd(&progress.waiting[1 - parity], 1)] = evicted;
       }
     }
-    const Real floor = least_in_warp(price);
+    const Real floor = least_measure(price);
     if (lane == 0) auction.floors[tile] = floor, auction.marks[tile] = 0;
   }
   // The last warp is the least likely to have had a tile.
@@ -86,7 +84,7 @@ __device__ __forceinline__ void award(const Auction<T, Real>& auction, Crew crew
 // By one block, from an even round. The number of bidders never grows within a phase, so once it is
 // 1 the first warp goes on alone, without the block's barriers.
 template <class T, class Real>
-__device__ __forceinline__ void finish_phase(const Auction<T, Real>& auction, Crew crew) {
+PM_DEVICE void finish_phase(const Auction<T, Real>& auction, Crew crew) {
   for (int parity = 0; phase_goes_on(auction, parity); parity = 1 - parity) {
     if (crew.size > 1 && auction.progress->waiting[parity] == 1) {
       __syncthreads();
@@ -104,7 +102,7 @@ __device__ __forceinline__ void finish_phase(const Auction<T, Real>& auction, Cr
 // Every bidder's best value at the present prices, which gives the dual bound. Before the first
 // phase that is its nearest distance, and the objects find theirs too.
 template <class T, class Real>
-__device__ __forceinline__ void survey(const Auction<T, Real>& auction, Crew crew) {
+PM_DEVICE void survey(const Auction<T, Real>& auction, Crew crew) {
   const bool first = auction.progress->epsilon == 0;
 #pragma unroll 1
   for (int reverse = 0; reverse <= int(first); ++reverse) {
@@ -112,7 +110,7 @@ __device__ __forceinline__ void survey(const Auction<T, Real>& auction, Crew cre
       const int guess = first ? buyer : auction.targets[buyer];
       const Choice<Real> choice = choose<false>(auction.market(reverse), buyer, guess, Real(0));
       __syncwarp();
-      if (threadIdx.x % kWarp > 0) continue;
+      if (lane_index() > 0) continue;
       (reverse ? auction.reverse_targets : auction.targets)[buyer] = choice.object;
       (reverse ? auction.reverse_offers : auction.offers)[buyer] = choice.best;
     }

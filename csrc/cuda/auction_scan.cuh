@@ -11,23 +11,10 @@
 
 namespace pm::cuda {
 
-// For values that are not negative, whose bits are ordered as they are.
-// For values that are not negative, whose bits are ordered as they are.
-__device__ __forceinline__ double least_in_warp(double value) {
-  return across_lanes(value, [](double a, double b) { return ::fmin(a, b); });
-}
-__device__ __forceinline__ float least_in_warp(float value) {
-#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 800
-  return __uint_as_float(__reduce_min_sync(kAllLanes, __float_as_uint(value)));
-#else
-  return across_lanes(value, [](float a, float b) { return ::fminf(a, b); });
-#endif
-}
-
 // One instruction in float. It is off by at most two roundings, or too low after an underflow, and
 // distance_error() has room for that.
-__device__ __forceinline__ double quick_sqrt(double value) { return ::sqrt(value); }
-__device__ __forceinline__ float quick_sqrt(float value) {
+PM_DEVICE double quick_sqrt(double value) { return ::sqrt(value); }
+PM_DEVICE float quick_sqrt(float value) {
 #ifdef __CUDA_ARCH__
   asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(value));
   return value;
@@ -58,24 +45,24 @@ struct Scan {
   int bidder;
   Real epsilon;
   Spot<T> own = fetch(&market.bidders.spots[bidder]);
-  int lane = threadIdx.x % kWarp;
+  int lane = lane_index();
   unsigned taste = scrambled(bidder);
 
-  static __device__ __forceinline__ unsigned scrambled(int bidder) {
+  static PM_DEVICE unsigned scrambled(int bidder) {
     const unsigned mixed = unsigned(bidder + 1) * 0x9E3779B1u;
     return (mixed ^ mixed >> 15) * 0x85EBCA6Bu | 1;
   }
 
   template <class Difference>
-  static __device__ __forceinline__ Real measure(Difference along) {
+  static PM_DEVICE Real measure(Difference along) {
     return Measure::next(Measure::next(Measure::first(along(0)), along(1)), along(2));
   }
 
-  __device__ __forceinline__ Real finished(Real sum) const {
+  PM_DEVICE Real finished(Real sum) const {
     return market.distance == Distance::euclidean ? quick_sqrt(sum) : sum;
   }
 
-  __device__ __forceinline__ Real value(int object) const {
+  PM_DEVICE Real value(int object) const {
     const Spot<T> spot = fetch(&market.objects.spots[object]);
     Real sum = measure([&](int axis) { return Real(own.axes[axis]) - spot.axes[axis]; });
     if constexpr (kMoreAxes) {
@@ -91,7 +78,7 @@ struct Scan {
   }
 
   // It has the error bound of a value, so the certificate holds for the tiles that it rules out.
-  __device__ __forceinline__ Real bound(int tile) const {
+  PM_DEVICE Real bound(int tile) const {
     tile = min(tile, market.tiles - 1);
     const Spot<T> low = fetch(&market.objects.corner(tile, false));
     const Spot<T> high = fetch(&market.objects.corner(tile, true));
@@ -100,20 +87,20 @@ struct Scan {
     return finished(sum) + (kBidding ? market.floors[tile] + epsilon : market.floors[tile]);
   }
 
-  static __device__ __forceinline__ void consider(Choice<Real>& held, Real value, int object) {
+  static PM_DEVICE void consider(Choice<Real>& held, Real value, int object) {
     if constexpr (kBidding) held.second = ::fmin(held.second, ::fmax(held.best, value));
     if (value < held.best) held.best = value, held.object = object;
   }
 
   // The warp's choice. Its `object` is the lane that holds it; a survey's `second` is its best.
-  __device__ __forceinline__ Choice<Real> merged(const Choice<Real>& held) const {
-    const Real best = least_in_warp(held.best);
-    const int winner = __ffs(__ballot_sync(kAllLanes, held.best == best)) - 1;
-    return {best, kBidding ? least_in_warp(lane == winner ? held.second : held.best) : best,
+  PM_DEVICE Choice<Real> merged(const Choice<Real>& held) const {
+    const Real best = least_measure(held.best);
+    const int winner = first_lane(__ballot_sync(kAllLanes, held.best == best));
+    return {best, kBidding ? least_measure(lane == winner ? held.second : held.best) : best,
             winner};
   }
 
-  __device__ __forceinline__ Choice<Real> run(int guess) const {
+  PM_DEVICE Choice<Real> run(int guess) const {
     const int home = unsigned(guess) / kWarp;
     Choice<Real> held{kInfinity<Real>, kInfinity<Real>, guess};
     Real next_bound = bound(lane);
@@ -125,9 +112,9 @@ struct Scan {
       if (first + kWarp < market.tiles) next_bound = bound(first + kWarp + lane);
       if (!wanted) continue;
       do {  // two tiles at a time, so that their loads overlap
-        const int one = (first + __ffs(wanted) - 1) * kWarp + lane;
+        const int one = (first + first_lane(wanted)) * kWarp + lane;
         wanted &= wanted - 1;
-        const int other = wanted ? (first + __ffs(wanted) - 1) * kWarp + lane : one;
+        const int other = wanted ? (first + first_lane(wanted)) * kWarp + lane : one;
         const Real one_value = value(one), other_value = value(other);
         consider(held, one_value, one);
         consider(held, wanted ? other_value : kInfinity<Real>, other);
@@ -142,8 +129,7 @@ struct Scan {
 
 // Every lane gets the choice. `guess` is any object, and is chosen if all values overflow.
 template <bool kBidding, class T, class Real>
-__device__ __forceinline__ Choice<Real> choose(const Market<T, Real>& market, int bidder, int guess,
-                                               Real epsilon) {
+PM_DEVICE Choice<Real> choose(const Market<T, Real>& market, int bidder, int guess, Real epsilon) {
   if (market.distance == Distance::manhattan) {
     return Scan<kBidding, SumOfMagnitudes, true, T, Real>{market, bidder, epsilon}.run(guess);
   }

@@ -85,12 +85,12 @@ struct Auction {
     reverse_offers = arena.take<Real>(padded);
   }
 
-  __device__ __forceinline__ void swap_roles() {
+  PM_DEVICE void swap_roles() {
     const AuctionCloud<T> former = bidders;
     bidders = objects, objects = former;
   }
 
-  __device__ __forceinline__ Market<T, Real> market(bool reverse = false) const {
+  PM_DEVICE Market<T, Real> market(bool reverse = false) const {
     return {reverse ? objects : bidders,
             reverse ? bidders : objects,
             prices,

@@ -40,7 +40,7 @@ struct Job {
 
 // 0 for a pair that has no matching.
 template <class T>
-__device__ __forceinline__ int points_of(const Job<T>& job, int64_t pair) {
+PM_DEVICE int points_of(const Job<T>& job, int64_t pair) {
   const int64_t x = job.problem.pairs.cloud(pair, 0), y = job.problem.pairs.cloud(pair, 1);
   const int points = job.problem.clouds[0].length(x);
   const bool spoiled = job.sorted[0].spoiled[x] || job.sorted[1].spoiled[y];
@@ -48,8 +48,8 @@ __device__ __forceinline__ int points_of(const Job<T>& job, int64_t pair) {
 }
 
 template <class T, class Real>
-__device__ __forceinline__ void attach(Auction<T, Real>& auction, const Job<T>& job, int64_t pair,
-                                       Arena arena, bool swapped) {
+PM_DEVICE void attach(Auction<T, Real>& auction, const Job<T>& job, int64_t pair, Arena arena,
+                      bool swapped) {
   auction.bidders = job.sorted[0].cloud(job.problem.pairs.cloud(pair, 0));
   auction.objects = job.sorted[1].cloud(job.problem.pairs.cloud(pair, 1));
   if (swapped) auction.swap_roles();
@@ -78,16 +78,15 @@ __global__ void __launch_bounds__(kSpreadThreads) prepare(const Job<T> job) {
   }
 }
 
-__device__ __forceinline__ void copy_words(void* to, const void* from, size_t bytes) {
+PM_DEVICE void copy_words(void* to, const void* from, size_t bytes) {
   for (size_t i = threadIdx.x; i < bytes / sizeof(uint4); i += blockDim.x) {
     static_cast<uint4*>(to)[i] = static_cast<const uint4*>(from)[i];
   }
 }
 
 template <class T, class Real>
-__device__ __forceinline__ Step take_step(Auction<T, Real>& auction, const Job<T>& job,
-                                          int64_t pair, Step step) {
-  const Crew crew{int(threadIdx.x / kWarp), int(blockDim.x / kWarp)};
+PM_DEVICE Step take_step(Auction<T, Real>& auction, const Job<T>& job, int64_t pair, Step step) {
+  const Crew crew{warp_in_block(), int(blockDim.x / kWarp)};
   if (step == Step::open) {
     open_auction(auction, job.tallies[pair]);
     return Step::survey;
@@ -148,7 +147,7 @@ __global__ void __launch_bounds__(kSpreadThreads, kMostThreads / kSpreadThreads)
     spread(const Job<T> job, int blocks_per_pair, int parity) {
   __shared__ Auction<T, Real> auction;
   const int pair = blockIdx.x / blocks_per_pair, warps = kSpreadThreads / kWarp;
-  const Crew crew{int(blockIdx.x % blocks_per_pair * warps + threadIdx.x / kWarp),
+  const Crew crew{int(blockIdx.x % blocks_per_pair * warps + warp_in_block()),
                   blocks_per_pair * warps};
   char* const home = job.arenas + pair * job.arena_bytes;
   const Progress& progress = *reinterpret_cast<Progress*>(home);

@@ -46,12 +46,12 @@ struct Sweep {
   const Packed<T>* others;
   Packed<T> own;
 
-  __device__ __forceinline__ explicit Sweep(const Wave<T>& wave) {
+  PM_DEVICE explicit Sweep(const Wave<T>& wave) {
     const Clouds<T>&mine = wave.problem.clouds[kSide], &theirs = wave.problem.clouds[1 - kSide];
     const unsigned blocks = ceil_div(mine.size, kPointsPerBlock);
     const int64_t slot = blockIdx.x / blocks, pair = wave.first + slot;
-    const int point = blockIdx.x % blocks * kPointsPerBlock + threadIdx.x / kWarp;
-    lane = threadIdx.x % kWarp, dim = mine.dim;
+    const int point = blockIdx.x % blocks * kPointsPerBlock + warp_in_block();
+    lane = lane_index(), dim = mine.dim;
     count = point < wave.lengths[2 * slot + kSide] ? wave.lengths[2 * slot + 1 - kSide] : 0;
     if (count == 0) return;
     at = slot * mine.size + point, others_at = slot * theirs.size;
@@ -62,11 +62,11 @@ struct Sweep {
     own = wave.packed[kSide][at];
   }
 
-  __device__ __forceinline__ T difference(int other, int axis) const {
+  PM_DEVICE T difference(int other, int axis) const {
     return own_row[axis] - other_rows[int64_t(other) * dim + axis];
   }
 
-  __device__ __forceinline__ T squared(const Packed<T>& packed, int other) const {
+  PM_DEVICE T squared(const Packed<T>& packed, int other) const {
     T sum = 0;
     PM_UNROLL
     for (int axis = 0; axis < kPackedAxes; ++axis) {
@@ -192,7 +192,7 @@ __global__ void __launch_bounds__(kThreads) sweep_gradient(const Wave<T> wave, i
     }
     if (sweep.dim <= kPackedAxes) continue;
     for (unsigned lanes = __ballot_sync(kAllLanes, strength > 0); lanes; lanes &= lanes - 1) {
-      const int lane = __ffs(lanes) - 1;
+      const int lane = first_lane(lanes);
       const T its_strength = __shfl_sync(kAllLanes, strength, lane);
       for (int axis = kPackedAxes + sweep.lane; axis < sweep.dim; axis += kWarp) {
         gradient[axis] += its_strength * sweep.difference(first + lane, axis);
