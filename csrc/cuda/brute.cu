@@ -59,7 +59,7 @@ PM_DEVICE Key fold_column(const int* minima, int first_row) {
 
 template <class Measure, bool kBothWays>
 __global__ void __launch_bounds__(kWarps* kWarp, 4)
-    find_groups(const Task<float> task, const Layout layout) {
+    find_groups(const Task<float> task, const __grid_constant__ Layout layout) {
   __shared__ Stage stages[kWarps];
   Stage& stage = stages[warp_in_block()];
   const int lane = lane_index(), dim = task.clouds[0].dim, side = layout.row_side;
@@ -93,13 +93,15 @@ __global__ void __launch_bounds__(kWarps* kWarp, 4)
     for (int group = 0; group < kWarp; group += kGroup) {
       int least[kLaneRows];
       PM_UNROLL
+      for (int r = 0; r < kLaneRows; ++r) least[r] = best[r];
+#pragma unroll 8  // all 16 would spill
       for (int c = 0; c < kGroup; ++c) {
         const float4 column = stage.columns[group + c];
         int column_least = 0;
         PM_UNROLL
         for (int r = 0; r < kLaneRows; ++r) {
           const int bits = measure_bits<Measure>(rows[r], column);
-          least[r] = c == 0 ? bits : min(least[r], bits);
+          least[r] = min(least[r], bits);
           column_least = r == 0 ? bits : min(column_least, bits);
         }
         if (kBothWays) stage.minima[group + c][lane] = column_least;
@@ -128,8 +130,9 @@ __global__ void __launch_bounds__(kWarps* kWarp, 4)
 
 // A warp takes 32 queries. Each half rescans the groups of its 16 in turn, a lane per candidate.
 template <class Measure>
-__global__ void __launch_bounds__(kWarps* kWarp)
-    find_in_groups(const Task<float> task, const Layout layout, const Tiling tiling) {
+__global__ void __launch_bounds__(kWarps* kWarp, 8)
+    find_in_groups(const Task<float> task, const __grid_constant__ Layout layout,
+                   const Tiling tiling) {
   if (warp_in_grid() >= tiling.count) return;
   const auto [pair, side, first] = tiling[warp_in_grid()];
   const Direction<float> way = task.direction(pair, side);

@@ -29,8 +29,8 @@ constexpr int64_t kRunEntries = 1 << 28, kScratchRunEntries = 1 << 22;
 
 // Flags start at 0. A block per slice of a cloud, x's first.
 template <class T>
-__global__ void mark_spoiled(const Search<T> search, int64_t x_slices, int64_t y_slices,
-                             int* flags) {
+__global__ void mark_spoiled(const __grid_constant__ Search<T> search, int64_t x_slices,
+                             int64_t y_slices, int* flags) {
   const int64_t x_count = search.clouds[0].count;
   const int side = blockIdx.x >= x_count * x_slices;
   const Clouds<T>& clouds = search.clouds[side];

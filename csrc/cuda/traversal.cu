@@ -144,7 +144,8 @@ struct OneQuery {
 
 template <class T, int D, class Measure>
 __global__ void __launch_bounds__(kThreads)
-    find_nearest(const Task<T> task, const Tiling tiling, const Forests<T, D> forests) {
+    find_nearest(const Task<T> task, const Tiling tiling,
+                 const __grid_constant__ Forests<T, D> forests) {
   __shared__ Point<T, D> tiles[kWarps][2][kWarp];
   if (warp_in_grid() >= tiling.count) return;
   const auto [pair, side, first] = tiling[warp_in_grid()];
@@ -170,8 +171,9 @@ __global__ void __launch_bounds__(kThreads)
 
 // Queries go in curve order, so that neighbouring warps read the same tiles.
 template <class T, int D, class Measure>
-__global__ void __launch_bounds__(kThreads)
-    find_k_nearest(const Task<T> task, const Tiling tiling, const Forests<T, D> forests) {
+__global__ void __launch_bounds__(kThreads, sizeof(T) == 4 ? 6 : 3)
+    find_k_nearest(const Task<T> task, const Tiling tiling,
+                   const __grid_constant__ Forests<T, D> forests) {
   if (warp_in_grid() >= tiling.count) return;
   const auto [pair, side, place] = tiling[warp_in_grid()];
   const Direction<T> way = task.direction(pair, side);

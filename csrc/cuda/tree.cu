@@ -40,7 +40,7 @@ struct Roster {
 
 template <class T, int D>
 __global__ void __launch_bounds__(kSample)
-    frame_clouds(const Roster<T> roster, Frame<T, D>* frames) {
+    frame_clouds(const __grid_constant__ Roster<T> roster, Frame<T, D>* frames) {
   __shared__ T sample[kSample], sorted[kSample];
   const auto entry = roster[blockIdx.x];
   const Clouds<T>& clouds = roster.sides[entry.side];
@@ -90,8 +90,8 @@ PM_DEVICE uint64_t curve_code(const T* point, const Frame<T, D>& frame, int dim,
 
 // Padding gets the last code, and the stable sort leaves it where it was.
 template <class T, int D>
-__global__ void key_points(const Roster<T> roster, const Frame<T, D>* frames, int bits,
-                           const Sorter sorter) {
+__global__ void key_points(const __grid_constant__ Roster<T> roster, const Frame<T, D>* frames,
+                           int bits, const Sorter sorter) {
   const int64_t key = thread_in_grid(), x_keys = roster.sides[0].count * roster.sides[0].size;
   if (key >= sorter.count) return;
   const int side = key >= x_keys;
@@ -127,8 +127,9 @@ PM_DEVICE void store_union(Box<T, D> box, Box<T, D>* target) {
 
 // One launch boxes one level of both sides, a warp per box.
 template <class T, int D>
-__global__ void box_level(const Roster<T> roster, const Forests<T, D> forests, int level,
-                          int64_t x_boxes, int64_t all_boxes, const uint32_t* order) {
+__global__ void box_level(const __grid_constant__ Roster<T> roster,
+                          const __grid_constant__ Forests<T, D> forests, int level, int64_t x_boxes,
+                          int64_t all_boxes, const uint32_t* order) {
   if (warp_in_grid() >= all_boxes) return;
   const int side = warp_in_grid() >= x_boxes;
   const Forest<T, D>& forest = forests.of[side];
