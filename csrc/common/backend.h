@@ -50,10 +50,10 @@ void score_backward(const Context&, const Search<T>&, const Score<T>&, const T* 
                     const Gradients<T>&);
 
 template <class T>
-__attribute__((weak)) void match(const Context&, const Matching<T>&);
+void match(const Context&, const Matching<T>&);
 
 template <class T>
-__attribute__((weak)) void soft_match(const Context&, const SoftMatching<T>&);
+void soft_match(const Context&, const SoftMatching<T>&);
 
 template <class T>
 void spline_splat(const Context&, const Spline<T>&);
