@@ -130,7 +130,7 @@ __global__ void __launch_bounds__(kWarps* kWarp, 4)
 
 // A warp takes 32 queries. Each half rescans the groups of its 16 in turn, a lane per candidate.
 template <class Measure>
-__global__ void __launch_bounds__(kWarps* kWarp, 8)
+__global__ void __launch_bounds__(kWarps* kWarp, 4)
     find_in_groups(const Task<float> task, const __grid_constant__ Layout layout,
                    const Tiling tiling) {
   if (warp_in_grid() >= tiling.count) return;
