@@ -1,9 +1,11 @@
 // Runs the chosen search over a batch: prepares each cloud once, and shares out the threads.
 #include "cpu/search.h"
 
+#include <optional>
 #include <vector>
 
 #include "cpu/parallel.h"
+#include "cpu/rows.h"
 #include "cpu/traversal.h"
 #include "cpu/tuning.h"
 #include "cpu/wide.h"
@@ -16,14 +18,14 @@ struct Prepared {
   const T* points = nullptr;
   int length = 0;
   bool spoiled = false;
-  Tree<T> tree;  // empty on the wide path
+  Tree<T> tree;  // empty unless the path uses tiles
 
   Prepared() = default;
   Prepared(const Clouds<T>& clouds, int64_t cloud, Path path, int threads)
       : points(clouds.cloud(cloud)),
         length(clouds.length(cloud)),
         spoiled(!clouds.possible(cloud) || !all_finite(points, int64_t(length) * clouds.dim)) {
-    if (!spoiled && path != Path::wide)
+    if (!spoiled && uses_tiles(path, clouds.dim))
       tree = Tree<T>(points, length, clouds.dim, path == Path::tree, threads);
   }
 };
@@ -31,23 +33,20 @@ struct Prepared {
 template <class T>
 void search_clean_pair(const Search<T>& search, Path path, const Prepared<T>* const sides[2],
                        const Results<T> results[2], int threads) {
-  const Tree<T>* trees[2] = {&sides[0]->tree, &sides[1]->tree};
-  Tree<T> unsorted[2];
-  if (path == Path::wide) {
-    const int dim = search.clouds[0].dim;
-    const T* const points[2] = {sides[0]->points, sides[1]->points};
-    const int lengths[2] = {sides[0]->length, sides[1]->length};
-    const Quantized quantized(points, lengths, dim, threads);
-    for (int side = 0; side < 2; ++side) {
-      if (!quantized.usable)
-        trees[side] = &(unsorted[side] = Tree<T>(points[side], lengths[side], dim, false, threads));
-      else if (search.queries[side])
-        search_wide(quantized, points, lengths, dim, side, results[side], threads);
-    }
-    if (quantized.usable) return;
+  const int dim = search.clouds[0].dim;
+  const T* const points[2] = {sides[0]->points, sides[1]->points};
+  const int lengths[2] = {sides[0]->length, sides[1]->length};
+  std::optional<Quantized> quantized;
+  if (path == Path::wide) quantized.emplace(points, lengths, dim, threads);
+  for (int side = 0; side < 2; ++side) {
+    if (!search.queries[side]) continue;
+    if (uses_tiles(path, dim))
+      search_tiles(sides[side]->tree, sides[1 - side]->tree, results[side], threads);
+    else if (quantized && quantized->usable)
+      search_wide(*quantized, points, lengths, dim, side, results[side], threads);
+    else
+      search_rows(points, lengths, dim, side, results[side], threads);
   }
-  for (int side = 0; side < 2; ++side)
-    if (search.queries[side]) search_tiles(*trees[side], *trees[1 - side], results[side], threads);
 }
 
 template <class T>

@@ -8,6 +8,13 @@
 
 namespace pm {
 
+// From this dimension on, brute force reads the caller's rows instead of copying them into tiles.
+constexpr int kLongRow = 48;
+
+inline bool uses_tiles(Path path, int dim) {
+  return path == Path::tree || (path == Path::brute && dim < kLongRow);
+}
+
 template <class T>
 Path choose_path(const Search<T>& search, Path forced) {
   const int dim = search.clouds[0].dim;
@@ -20,7 +27,7 @@ Path choose_path(const Search<T>& search, Path forced) {
   const double reuse = n * m / (n + m) * (search.queries[0] + search.queries[1]);
   const double candidates = search.queries[0] ? m : n;
   if (can_screen) {
-    const bool repays = dim >= 48 || reuse * dim >= 4096;
+    const bool repays = dim >= kLongRow ? reuse >= 24 : reuse * dim >= 4096;
     return repays && candidates >= 4.0 * search.k ? Path::wide : Path::brute;
   }
   // Boxes rule out little until there are many points to each corner of one.

@@ -11,6 +11,7 @@
 
 #include "cpu/k_nearest.h"
 #include "cpu/parallel.h"
+#include "cpu/rows.h"
 
 namespace pm {
 namespace {
@@ -125,14 +126,9 @@ class Screen {
 
 template <class T>
 PM_INLINE T squared_distance(const T* a, const T* b, int dim) {
-  // The last vector overlaps the one before it, and leaves out the lanes that they share.
-  const int last = dim - kLanes<T>;
-  Vec<T> sum{};
-  int axis = 0;
-  for (; axis < last; axis += kLanes<T>)
-    sum = SumOfSquares::next(sum, load(a + axis) - load(b + axis));
-  const Vec<T> tail = load(a + last) - load(b + last);
-  return sum_across(SumOfSquares::next(sum, lane_numbers<T>() >= axis - last ? tail : Vec<T>{}))[0];
+  Vec<T> sums[1];
+  accumulate_rows<SumOfSquares>({a}, b, dim, sums);
+  return sum_across(sums[0])[0];
 }
 
 // The measured candidates of kLanes<T> queries, as rows for their holder.
