@@ -171,7 +171,9 @@ __global__ void __launch_bounds__(kThreads)
 
 // Queries go in curve order, so that neighbouring warps read the same tiles.
 template <class T, int D, class Measure>
-__global__ void __launch_bounds__(kThreads, sizeof(T) == 4 ? 6 : 3)
+__global__ void __launch_bounds__(kThreads, sizeof(T) == 8 ? 3
+                                            : D == 3       ? 6
+                                                           : 5)
     find_k_nearest(const Task<T> task, const Tiling tiling,
                    const __grid_constant__ Forests<T, D> forests) {
   if (warp_in_grid() >= tiling.count) return;
