@@ -23,6 +23,7 @@ BUILD_INPUTS := $(filter csrc/%,$(NATIVE)) $(wildcard csrc/*/CMakeLists.txt) CMa
 
 demo: $(VENV)/demo.stamp
 	$(BIN)/python examples/fit_shape.py
+	$(BIN)/python examples/gdpnet_demo.py
 
 test: $(VENV)/test.stamp
 	$(BIN)/python tests/emulator/build.py
