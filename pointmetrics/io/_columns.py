@@ -10,6 +10,8 @@ from ._source import AXES
 _UNIT = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
 _LEAD_IN = re.compile(r"^[#/%\s]*((columns|fields|format)\b:?\s+)?", re.I)
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_POSITION = "(?:p|pt|pos|position|point|loc|coords?|coordinates?)"
+_GLUED_NAME = re.compile(rf"[xyz]{_POSITION}|{_POSITION}[xyz]")
 _NOT_POSITIONS = {"n", "normal", "normals", "norm", "v", "vel", "velocity", "sigma", "std", "error"}
 _OTHER_NAMES = {
     "x": ("easting", "east", "e", "points 0"),
@@ -17,6 +19,8 @@ _OTHER_NAMES = {
     "z": ("elevation", "elev", "height", "altitude", "alt", "up", "h", "points 2"),
 }
 _AXIS_NAMED = {name: axis for axis, names in _OTHER_NAMES.items() for name in names}
+
+_Axes = list[tuple[str, int]]  # each axis with its column
 
 
 def header_names(line: str, delimiter: str | None) -> list[str]:
@@ -28,11 +32,37 @@ def header_names(line: str, delimiter: str | None) -> list[str]:
 
 def named_positions(names: Sequence[str]) -> list[int] | None:
     """The positions of x, y and z, or None where the names do not single them out."""
+    surveyed, families = _named_axes(names)
+    for candidates in ([surveyed], families):
+        whole = [sorted(one) for one in candidates if sorted(a for a, _ in one) == list(AXES)]
+        if len(whole) == 1:
+            return [position for _, position in whole[0]]
+    return None
+
+
+def names_two_axes(names: Sequence[str]) -> bool:
+    """Whether two or more of the names belong together as coordinates."""
+    surveyed, families = _named_axes(names)
+    return any(len(dict(one)) > 1 for one in (surveyed, *families))
+
+
+def _words(name: str) -> list[str]:
+    words = []
+    for word in map(str.lower, _WORDS.findall(name)):
+        if not _GLUED_NAME.fullmatch(word):
+            words.append(word)
+        else:
+            words += [word[0], word[1:]] if word[0] in AXES else [word[:-1], word[-1]]
+    return words
+
+
+def _named_axes(names: Sequence[str]) -> tuple[_Axes, list[_Axes]]:
+    """The plain axes, filled in with a surveyor's names for them; and each family of axes."""
     # Names that differ only in the axis form a family: pos_x, pos_y, pos_z.
-    families: defaultdict[tuple[str, ...], list[tuple[str, int]]] = defaultdict(list)
+    families: defaultdict[tuple[str, ...], _Axes] = defaultdict(list)
     surveyed = []
     for position, name in enumerate(names):
-        words = [word.lower() for word in _WORDS.findall(name)]
+        words = _words(name)
         axes = [word for word in words if word in AXES]
         rest = tuple(word for word in words if word not in AXES)
         if len(axes) == 1 and not _NOT_POSITIONS.intersection(rest):
@@ -41,8 +71,4 @@ def named_positions(names: Sequence[str]) -> list[int] | None:
             surveyed.append((_AXIS_NAMED[" ".join(words)], position))
     plain = families[()]
     filled_in = plain + [entry for entry in surveyed if entry[0] not in dict(plain)]
-    for candidates in ([filled_in], families.values()):
-        whole = [sorted(one) for one in candidates if sorted(a for a, _ in one) == list(AXES)]
-        if len(whole) == 1:
-            return [position for _, position in whole[0]]
-    return None
+    return filled_in, list(families.values())

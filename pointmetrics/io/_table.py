@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ._columns import header_names, named_positions
+from ._arrays import MAX_CHANNELS
+from ._columns import header_names, named_positions, names_two_axes
 from ._rows import (
     BLOCK_LINES,
     MISSING,
@@ -96,7 +97,9 @@ def _typical_row(sample: Sequence[str]) -> tuple[str | None, list[str]]:
     }
     delimiter = max(rows, key=lambda delimiter: len(rows[delimiter]))
     if not rows[delimiter]:
-        raise NotACloudError("has no rows of three numbers, for x, y and z")
+        flat = any(len(_numeric(split_cells(s, d))) == 2 for s in sample for d in DELIMITERS)
+        remedy = "; two-dimensional points need a third column, of zeros" if flat else ""
+        raise NotACloudError(f"has no rows of three numbers, for x, y and z{remedy}")
     forms = [(len(cells), *_numeric(cells)[:3]) for cells in rows[delimiter]]
     typical = rows[delimiter][forms.index(Counter(forms).most_common(1)[0][0])]
     if len(typical) > MAX_COLUMNS:
@@ -140,30 +143,40 @@ def _data_range(lines: Sequence[str], delimiter: str | None, typical: list[str])
 def _is_numbered_header(first: list[str], rows: list[list[str]]) -> bool:
     """pandas heads unnamed columns 0, 1, 2, and writes every float with a decimal mark."""
     numbers = first[1:] if first[0] == "" else first
-    if numbers != [str(i) for i in range(len(numbers))] or len(numbers) < 3 or not rows:
+    if numbers != [str(i) for i in range(len(numbers))] or len(first) < 3 or not rows:
         return False
     cells = [cell for row in rows for cell in row[-len(numbers) :][:3]]
     return first[0] == "" or not any(cell.lstrip("-").isdecimal() for cell in cells)
 
 
 def _header(preamble: Sequence[str], delimiter: str | None, width: int) -> list[str]:
-    """The column names: the last line that names the axes, or else one as wide as the rows."""
+    """The column names: the last line that names the axes, or else one that looks like names."""
     unknown: list[str] = []
     for line in reversed(preamble[-SAMPLE_LINES:]):
         for names in (header_names(line, mark) for mark in (delimiter, *DELIMITERS)):
             if named_positions(names) and (len(names) in (3, width) or not is_comment(line)):
                 return names
         names = header_names(line, delimiter)
-        if delimiter and len(names) == width and all(names[1:]) and not is_comment(line):
+        if _looks_like_names(names, delimiter, width, is_comment(line)):
             unknown = names
     return unknown
+
+
+def _looks_like_names(names: list[str], delimiter: str | None, width: int, comment: bool) -> bool:
+    """Tells a header that lacks an axis from a title."""
+    if delimiter == "," and 1 < len(names) < width:  # decimal commas may have split the rows
+        return len(names) <= 3 and names_two_axes(names)
+    if len(names) != width or not all(names[1:]):
+        return False
+    short = [name for name in names if len(name) <= 2 and not is_number(name)]
+    return names_two_axes(names) or (not comment and (bool(delimiter) or len(short) >= 3))
 
 
 def _positions(names: list[str], typical: list[str], delimiter: str | None) -> list[int]:
     numeric = _numeric(typical)
     named = named_positions(names)
     if named is None:
-        some_named = any(name.lower() in AXES for name in names)
+        some_named = names_two_axes(names) or any(name.lower() in AXES for name in names)
         if some_named or (names and len(numeric) > 3):
             raise ValueError(f"cannot tell x, y and z among {', '.join(names)}; {_CHOOSE} 1,2,3")
         return numeric[:3]
@@ -216,6 +229,11 @@ def _read_body(
 
 def _refuse_misplaced_columns(points: np.ndarray, rows: list[list[str]], layout: Layout) -> None:
     """Without names the first three numbers are the point, unless they look like something else."""
+    if len(points) <= 3 and all(len(_numeric(row)) > MAX_CHANNELS for row in rows):
+        raise ValueError(
+            f"its rows of {layout.width:,} numbers may each be one coordinate of many points; "
+            f"write one point on each line, or {_CHOOSE} 1,2,3"
+        )
     six_by_commas = layout.delimiter == "," and layout.width == 6
     if six_by_commas and all(_SPLIT_DECIMALS.fullmatch(",".join(row)) for row in rows):
         raise ValueError(
