@@ -208,3 +208,20 @@ def test_heavy_libraries_wait_until_needed():
     heavy = {"matplotlib", "trimesh", "pypcd4", "h5py"}
     code = f"import sys, pointmetrics.cli; assert not {heavy} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_closed_pipe_ends_the_command_silently():
+    reader, writer = os.pipe()
+    os.close(reader)
+    command, buffered = [sys.executable, "-m", "pointmetrics", "info"], {"PYTHONUNBUFFERED": ""}
+    with open(writer) as pipe:
+        done = subprocess.run(
+            command, stdout=pipe, stderr=subprocess.PIPE, env=os.environ | buffered
+        )
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_a_seed_that_torch_cannot_take_is_a_bad_option(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["evaluate", "a.npy", "b.npy", "--seed", str(2**64)])
+    assert "--seed: must be below 2^63" in capsys.readouterr().err

@@ -25,6 +25,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with notes_on_stderr():
             args.run(args)
+    except BrokenPipeError:  # as after `| head`: the reader has what it wants
+        return 141
     except (ValueError, OSError, RuntimeError, MemoryError) as error:
         cause = " ".join(str(error).split("\n")) or type(error).__name__
         print(f"pointmetrics: error: {printable(cause)}", file=sys.stderr)

@@ -20,6 +20,8 @@ _LARGEST = {np.dtype(np.float32): 1e17, np.dtype(np.float64): 1e150}
 def whole_number(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 0 or more")
+    if int(text) >= 2**63:
+        raise argparse.ArgumentTypeError("must be below 2^63")
     return int(text)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -19,15 +20,25 @@ def figure(value: float) -> str:
     return f"{value:.10g}"
 
 
+def _print(text: str) -> None:
+    """Fails here if it fails at all, and not a second time when Python flushes on its way out."""
+    try:
+        print(text, flush=True)
+    except OSError:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stdout.fileno())
+        raise
+
+
 def print_json(result: Mapping[str, Any]) -> None:
-    print(json.dumps(result, indent=2, allow_nan=False))
+    _print(json.dumps(result, indent=2, allow_nan=False))
 
 
 def print_table(rows: Mapping[str, str]) -> None:
     width = max(map(len, rows))
     table = "\n".join(f"{label:<{width}}  {printable(text)}" for label, text in rows.items())
     encoding = sys.stdout.encoding or "utf-8"
-    print(table.encode(encoding, "backslashreplace").decode(encoding))
+    _print(table.encode(encoding, "backslashreplace").decode(encoding))
 
 
 class _NoteFormatter(logging.Formatter):
