@@ -87,10 +87,13 @@ def _clouds(
     clouds = _validate.clouds(x, y, x_lengths, y_lengths, dim)
     if not x.is_cpu and (x_lengths is not None or y_lengths is not None):
         # The operator cannot look at lengths once they are on the device.
-        given = [
-            torch.as_tensor(points.shape[-2] if lengths is None else lengths).expand(len(clouds.x))
-            for points, lengths in ((x, x_lengths), (y, y_lengths))
-        ]
+        given = []
+        for points, lengths in ((x, x_lengths), (y, y_lengths)):
+            if not isinstance(lengths, Tensor):
+                lengths = torch.tensor(
+                    points.shape[-2] if lengths is None else lengths, device="cpu"
+                )
+            given.append(lengths.expand(len(clouds.x)))
         _matching.require_equal_lengths(*given)
     return clouds
 

@@ -66,8 +66,8 @@ def gather(values: Tensor, indices: Tensor) -> Tensor:
     _validate.tensor(indices, "indices")
     _validate.integers(indices, "indices")
     if values.ndim in (1, 2) and indices.ndim in (1, 2):
-        features = values[None] if values.ndim == 2 else values[None, :, None]
-        return gather(features, indices[None]).view(*indices.shape, *values.shape[1:])
+        batch = values[None] if values.ndim == 2 else values[None, :, None]
+        return gather(batch, indices[None]).view(*indices.shape, *values.shape[1:])
     if values.ndim < 2 or indices.ndim < 2 or values.shape[0] != indices.shape[0]:
         raise ValueError(
             f"values has shape {tuple(values.shape)} and indices {tuple(indices.shape)}: they must "

@@ -72,6 +72,8 @@ def sets(
     _validate.tensor(xs, "xs")
     if xs.ndim != 3:
         raise ValueError(f"xs must be a set of clouds, (S, N, D), not of shape {tuple(xs.shape)}")
+    if isinstance(ys, str):
+        raise TypeError(f"ys must be a set of clouds or None; did you mean metric={ys!r}?")
     if ys is not None:
         return _validate.clouds(xs, ys, x_lengths, y_lengths, dim, paired=False)
     x, _, lengths, _, _ = _validate.clouds(xs, xs, x_lengths, None, dim)

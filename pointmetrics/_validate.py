@@ -136,9 +136,10 @@ def choice(value: Any, name: str, choices: Collection[str]) -> None:
 def count(value: Any, name: str) -> int:
     if isinstance(value, bool) or not isinstance(value, int | numbers.Integral | torch.SymInt):
         raise TypeError(f"{name} must be an integer, not {value!r}")
-    if value < 1 or value > MAX_SIZE:
-        raise ValueError(f"{name} must be from 1 to 2^30, not {value}")
-    return int(value)
+    number = int(value)
+    if not 1 <= number <= MAX_SIZE:
+        raise ValueError(f"{name} must be from 1 to 2^30, not {number}")
+    return number
 
 
 def positive(value: Any, name: str, *, allow_zero: bool = False) -> Any:

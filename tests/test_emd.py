@@ -379,3 +379,8 @@ def test_real_shapes_and_lidar(backend):
     scan = backend.tensor(np.fromfile(folder / "scans/kitti_000000.bin", "<f4")).view(-1, 4)
     for x, y in (shapes, shuffled(scan)[:2048, :3].chunk(2)):
         assert_solved(x, y, optimum(x, y), rtol=1e-4)
+
+
+def test_listed_lengths_are_compared_whatever_the_default_device():
+    with torch.device("meta"), pytest.raises(ValueError, match="x has 2 points and y has 4"):
+        pm.emd(torch.zeros(2, 4, 3), torch.zeros(2, 4, 3), x_lengths=[4, 2])

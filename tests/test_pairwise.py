@@ -137,6 +137,8 @@ def test_mistakes_are_named():
         pm.pairwise(xs[0])
     with pytest.raises(ValueError, match=r"x_lengths\[2\] is 0"):
         pm.pairwise(xs, x_lengths=[1, 2, 0])
+    with pytest.raises(TypeError, match="did you mean metric='emd'"):
+        pm.pairwise(xs, "emd")
     with pytest.raises(ValueError, match="y_lengths was given without ys"):
         pm.pairwise(xs, y_lengths=[1, 2, 3])
     with pytest.raises(ValueError, match=r"y's cloud numbers in pairs must be in \[0, 3\)"):
