@@ -53,6 +53,31 @@ def test_the_lowest_index_wins_ties_across_tiles(searcher, dim, k):
     check_both_ways(x, y, k, "manhattan", exact=True)
 
 
+@pytest.mark.parametrize(
+    ("dim", "k", "distance", "dtype"),
+    [
+        (48, 1, "squared", F32),
+        (49, 5, "manhattan", F32),
+        (63, 17, "squared", F64),
+        (65, 40, "manhattan", F64),
+        (130, 70, "squared", F32),
+    ],
+)
+def test_long_rows_with_ties_and_padding(searcher, dim, k, distance, dtype):
+    x_lengths, y_lengths = [19, 3], [67, 33]
+    x = searcher.tensor(torch.randint(2, (2, 19, dim)) + 1e6, dtype)
+    y = searcher.tensor(torch.randint(2, (2, 20, dim))[:, torch.randint(20, (67,))] + 1e6, dtype)
+    x[1, 3:], y[1, 33:] = NAN, NAN
+    options = {"distance": distance, "x_lengths": x_lengths, "y_lengths": y_lengths}
+    distances, indices = pm.knn(x, y, k, **options)
+    _, y_distances, _, y_indices = pm.nearest(x, y, **options)
+    for i, (n, m) in enumerate(zip(x_lengths, y_lengths, strict=True)):
+        a, b = x[i, :n], y[i, :m]
+        assert_neighbors((distances[i, :n], indices[i, :n]), a, b, distance, True)
+        assert_neighbors((y_distances[i, :m, None], y_indices[i, :m, None]), b, a, distance, True)
+        assert (distances[i, n:] == INF).all() and (indices[i, n:] == -1).all()
+
+
 AWKWARD = {
     "collapsed queries": lambda x, y: (x * 0, y),
     "collapsed candidates": lambda x, y: (x, y * 0 + 1),
@@ -138,7 +163,7 @@ def test_the_last_point_is_seen(searcher):
         assert (distances.item(), indices.item()) == (0, m - 1)
 
 
-@pytest.mark.parametrize(("dim", "k"), [(3, 1), (3, 6), (3, 35), (20, 6)])
+@pytest.mark.parametrize(("dim", "k"), [(3, 1), (3, 6), (3, 35), (20, 6), (50, 6)])
 def test_padding_is_never_read(searcher, dim, k):
     x_lengths, y_lengths = [70, 33, 0, 5, 1], [2, 130, 9, 0, 64]
     x, y = searcher.randn(5, 70, dim), searcher.randn(5, 130, dim)
