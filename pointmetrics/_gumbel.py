@@ -19,6 +19,7 @@ class Mixture(NamedTuple):
     delta: Tensor
     level: Tensor
     rate: Tensor
+    log_rate: Tensor  # a small beta can put the rate itself out of range
     valid: Tensor  # one flag for the whole mixture
 
 
@@ -34,19 +35,23 @@ def mixture(scoring: Scoring, like: Tensor) -> Mixture:
         )
     else:
         alpha, beta, delta = scoring.table.unbind(0)
-    log_alpha = alpha.log()
+    log_alpha, widest = alpha.log(), -math.log(torch.finfo(like.dtype).tiny)
     if scoring.tied:
-        rate, level = (log_alpha / beta).exp(), torch.zeros_like(alpha)
-        delta = (-log_alpha / beta).exp()
+        log_rate, level = log_alpha / beta, torch.zeros_like(alpha)
+        rate = log_rate.clamp(-widest, widest).exp()
+        delta = 1 / rate
     else:
         shift = torch.where(delta > 0, delta, 1)
         at_zero = log_alpha + beta * shift.log()
         near_peak = (delta > 0) & (at_zero.abs() < 1)
         level = torch.where(near_peak, at_zero, log_alpha)
-        rate = torch.where(near_peak, 1 / torch.where(near_peak, delta, 1), 0)
+        log_rate = -shift.log()
+        rate = torch.where(near_peak, log_rate.clamp(-widest, widest).exp(), 0)
     valid = (alpha > 0) & (beta > 0) & (delta >= 0) & (alpha + beta + delta).isfinite()
-    alpha, beta, delta, level, rate = (t.to(like.dtype) for t in (alpha, beta, delta, level, rate))
-    return Mixture(alpha, beta, delta, level, rate, valid.all())
+    alpha, beta, delta, level, rate, log_rate = (
+        t.to(like.dtype) for t in (alpha, beta, delta, level, rate, log_rate)
+    )
+    return Mixture(alpha, beta, delta, level, rate, log_rate, valid.all())
 
 
 def _small_excess(t: Tensor) -> Tensor:
@@ -63,8 +68,10 @@ def terms(c: Mixture, distances: Tensor, scales: Tensor, term: str) -> Tensor:
     d = (distances.clamp(max=largest) / scales[:, None, None]).clamp(max=largest)[..., None]
     base = d + c.delta
     origin = base == 0
+    near = (d * c.rate).clamp(max=largest).log1p()
+    far = torch.where(d > 0, d, 1).log() + c.log_rate
     logarithm = torch.where(
-        c.rate > 0, (d * c.rate).clamp(max=largest).log1p(), torch.where(origin, 1, base).log()
+        c.rate > 0, torch.where((d > 0) & (far > 40), far, near), torch.where(origin, 1, base).log()
     )
     t = (c.level + c.beta * logarithm).clamp(-1000, 7)  # the term is 0 at both ends
     t = torch.where(origin, -1000, t)

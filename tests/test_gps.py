@@ -182,3 +182,16 @@ def test_the_loss_trains():
         pm.gps_loss(x, target).backward()
         optimiser.step()
     assert pm.chamfer(x, target) < before / 20
+
+
+@pytest.mark.parametrize(("alpha", "beta"), [(1e-5, 0.1), (10, 0.02), (10, 0.002), (1e-3, 0.005)])
+def test_a_default_delta_beyond_the_range_of_floats(backend, alpha, beta):
+    x, y = backend.line(0, 5, grad=True), backend.line(0, 5.5)
+    # For d = 0.5, D = (1 + d / delta)^beta. Two of the four distances are 0, where D is 1.
+    log_ratio = torch.tensor(math.log(0.5) + math.log(alpha) / beta, dtype=torch.float64)
+    power = (beta * torch.logaddexp(log_ratio, torch.zeros(()))).exp().item()
+    loss = pm.gps_loss(x, y, alpha=alpha, beta=beta, scale=1)
+    assert loss.item() == pytest.approx(1 / math.e - power * math.exp(-power), rel=1e-5, abs=1e-12)
+    loss.backward()
+    slope = (power - 1) * power * math.exp(-power) * beta * log_ratio.sigmoid().item() / 0.5
+    assert x.grad[:, 0].tolist() == pytest.approx([0, -slope], rel=1e-4, abs=1e-12)

@@ -6,6 +6,8 @@
 // delta).
 #pragma once
 
+#include <cfloat>
+
 #include "common/problem.h"
 
 namespace pm {
@@ -33,15 +35,17 @@ PM_INLINE Component<T> component(const Mixture& mixture, int ranks, int rank, in
   const double at_zero = mixture.tied ? 0 : log_alpha + beta * log_delta;
   const bool near_peak = ::fabs(at_zero) < 1;
   const double huge = kInfinity<double>;
+  constexpr double kLeast = sizeof(T) == 4 ? FLT_MIN : DBL_MIN;
   return {T(near_peak ? at_zero : log_alpha),
           T(beta),
           T(delta),
-          T(near_peak ? 1 / delta : 0),
+          T(near_peak ? ::fmin(::fmax(1 / delta, kLeast), 1 / kLeast) : 0),
           T(alpha),
           T(near_peak ? log_delta : 0),
           T(::expm1(at_zero)),
           mixture.tied,
-          alpha > 0 && alpha < huge && beta > 0 && beta < huge && delta >= 0 && delta < huge};
+          alpha > 0 && alpha < huge && beta > 0 && beta < huge &&
+              (mixture.tied || (delta >= 0 && delta < huge))};
 }
 
 // e^t - 1 - t for |t| < 1/2, by its series.
@@ -80,7 +84,14 @@ struct Gumbel {
     similarity = power * decay;
   }
 
-  PM_INLINE V logarithm() const { return c.rate > 0 ? M::log1p(d * c.rate) : M::log(d + c.delta); }
+  PM_INLINE V logarithm() const {
+    if (c.rate == 0) return M::log(d + c.delta);
+    const V near = M::log1p(d * c.rate);
+    if (c.rate < T(1e15)) return near;
+    // A small beta can put delta below T's range, where only its logarithm is left.
+    const V far = M::log(d) - c.log_delta;
+    return far > T(40) ? far : near;
+  }
 
   PM_INLINE V value(Term term) const {
     if (term == Term::gps) return similarity;
