@@ -326,3 +326,11 @@ def test_only_a_long_run_shows_a_bar(monkeypatch, capsys):
     assert capsys.readouterr() == ("", "")
     pm.evaluate(**sets)
     assert "emd" in capsys.readouterr().err
+
+
+def test_the_default_device_changes_nothing():
+    sets = {"samples": torch.rand(4, 16, 3), "references": torch.rand(5, 16, 3)}
+    expected = pm.evaluate(**sets)
+    with torch.device("meta"):
+        assert pm.evaluate(**sets) == expected
+        assert pm.jsd(**sets) == expected["jsd"]

@@ -14,7 +14,7 @@ from pointmetrics._pairwise import score_pairs
 from pointmetrics._version import __version__
 from pointmetrics.evaluation import bounds, occupancy, protocols, pruning
 from pointmetrics.evaluation.pool import Pool
-from pointmetrics.evaluation.sets import CloudSet, Sets, read_sets
+from pointmetrics.evaluation.sets import CloudSet, Sets, bookkeeping_on_cpu, read_sets
 from pointmetrics.evaluation.workers import Workers, all_ranks_meet
 
 METRICS = ("cd", "emd", "gps", "jsd")
@@ -22,6 +22,7 @@ DEFAULT_METRICS = ("cd", "emd", "jsd")
 
 
 @torch.no_grad()
+@bookkeeping_on_cpu
 def evaluate(
     *,
     samples: CloudSet,
@@ -159,7 +160,7 @@ def _warn_of_unmoved_mass(costs: Tensor, lower_bounds: Tensor) -> None:
             f"approxmatch gives under half the true EMD for {count:,} of {len(costs):,} pairs: it "
             "moves no mass between points more than about 10 units apart, so far clouds count as "
             "near. Scale the clouds to about the unit ball, or use protocol='standard'.",
-            stacklevel=5,
+            stacklevel=6,
         )
 
 

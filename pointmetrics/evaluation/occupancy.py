@@ -8,11 +8,12 @@ from torch import Tensor
 from pointmetrics import _validate
 from pointmetrics._knn import knn
 from pointmetrics.evaluation import protocols
-from pointmetrics.evaluation.sets import CloudSet, Sets, read_sets
+from pointmetrics.evaluation.sets import CloudSet, Sets, bookkeeping_on_cpu, read_sets
 
 _MOST_NODES = 256  # along an axis of the ball's grid, all of which is held in memory
 
 
+@bookkeeping_on_cpu
 def jsd(
     samples: CloudSet,
     references: CloudSet,

@@ -1,7 +1,9 @@
 """Brings the sets of clouds that users pass to one form."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 import torch
@@ -10,6 +12,9 @@ from torch.nn.utils.rnn import pad_sequence
 
 from pointmetrics import _validate
 from pointmetrics._problem import Clouds
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 CloudSet = Tensor | np.ndarray | Sequence[Any]
 
@@ -92,3 +97,15 @@ def _cloud(cloud: Any, name: str) -> Tensor:
     if cloud.ndim != 2 or cloud.numel() == 0:
         raise ValueError(f"{name} must be a non-empty (N, D) cloud, not {tuple(cloud.shape)}")
     return cloud.detach()
+
+
+def bookkeeping_on_cpu(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Keeps tables of pairs and bins on the CPU, whatever default device the caller has set."""
+
+    @functools.wraps(function)
+    def wrapped(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        usual = torch.get_default_device().type == "cpu"  # entering a device slows every call
+        with contextlib.nullcontext() if usual else torch.device("cpu"):
+            return function(*args, **kwargs)
+
+    return wrapped

@@ -108,6 +108,6 @@ def all_ranks_meet(options: str, tensors: list[Tensor], wait: float) -> bool:
         f"rank {dist.get_rank()} evaluates alone: not all {dist.get_world_size()} ranks called "
         f"evaluate() with the same clouds and options within {wait:g} s. The result is the same. "
         "Pass distributed=False to skip the wait, or a longer wait= to share the work.",
-        stacklevel=4,
+        stacklevel=5,
     )
     return False
