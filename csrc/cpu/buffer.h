@@ -1,44 +1,33 @@
 // Uninitialised scratch memory, aligned for any vector.
 #pragma once
 
-#include <sys/mman.h>
-
-#include <cstdlib>
+#include <cstddef>
 #include <memory>
-#include <new>
 
 #include "common/math.h"
 
 namespace pm {
 
+struct BlockRelease {
+  size_t bytes;
+  void operator()(void* block) const;
+};
+
+using Block = std::unique_ptr<void, BlockRelease>;
+
+Block allocate_block(size_t bytes);
+
 template <class T>
 class Buffer {
  public:
   Buffer() = default;
+  explicit Buffer(size_t count) : block_(allocate_block(count * sizeof(T))) {}
 
-  explicit Buffer(size_t count) {
-    const size_t bytes = count * sizeof(T);
-    // Faulting in small pages one by one can cost more than the search that uses them.
-    const size_t alignment = bytes >= kHugePage ? kHugePage : 64;
-    const size_t padded = bytes >= kHugePage ? round_up(bytes, kHugePage) : bytes;
-    block_.reset(std::malloc(padded + alignment));
-    if (!block_) throw std::bad_alloc();
-    data_ = reinterpret_cast<T*>(round_up(reinterpret_cast<uintptr_t>(block_.get()), alignment));
-#ifdef MADV_HUGEPAGE
-    if (alignment == kHugePage) madvise(data_, padded, MADV_HUGEPAGE);
-#endif
-  }
-
-  T* data() const { return data_; }
-  T& operator[](size_t index) const { return data_[index]; }
+  T* data() const { return static_cast<T*>(block_.get()); }
+  T& operator[](size_t index) const { return data()[index]; }
 
  private:
-  static constexpr size_t kHugePage = 2 << 20;
-  struct Free {
-    void operator()(void* block) const { std::free(block); }
-  };
-  std::unique_ptr<void, Free> block_;
-  T* data_ = nullptr;
+  Block block_;
 };
 
 }  // namespace pm
