@@ -3,21 +3,17 @@ from functools import partial
 import numpy as np
 import pynanoflann
 
-from bench.contenders._arrays import THREADS, chamfer_from
+from bench.contenders._arrays import chamfer_from, search_all
 
 LEAF = 32  # faster than the default
 
 
-def knn(x: np.ndarray | list, y: np.ndarray | list, k: int) -> list:
-    if len(x) >= THREADS:  # the batched call gives each thread whole clouds
-        found, _ = pynanoflann.batched_kneighbors(y, x, k, leaf_size=LEAF, n_jobs=THREADS)
-        return [distances**2 for distances in found]
-    found = []
-    for queries, points in zip(x, y, strict=True):
-        tree = pynanoflann.KDTree(k, leaf_size=LEAF)
-        tree.fit(points)
-        found.append(tree.kneighbors(queries, n_jobs=THREADS)[0] ** 2)
-    return found
+def search(queries: np.ndarray, points: np.ndarray, k: int, threads: int) -> np.ndarray:
+    """One tree at a time: `batched_kneighbors` of pynanoflann 0.10 crashes on several threads."""
+    tree = pynanoflann.KDTree(k, leaf_size=LEAF)
+    tree.fit(points)
+    return tree.kneighbors(queries, n_jobs=threads)[0] ** 2
 
 
+knn = partial(search_all, search)
 chamfer = partial(chamfer_from, knn)

@@ -24,6 +24,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with toolkit.notes_on_stderr():
             args.run(args)
+    except BrokenPipeError:
+        return 141
     except (DivergenceError, MemoryError, OSError, RuntimeError, ValueError) as error:
         notes.error(f"error: {' '.join(str(error).split()) or type(error).__name__}")
         return 1
