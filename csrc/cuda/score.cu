@@ -91,7 +91,7 @@ void measure_radii(const Context& context, Scratch& scratch, const Search<T>& se
 
 // `sums` is (pairs, slices), and unused for a single slice.
 template <class T, bool kGumbel>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, 2)
     sum_terms(const Task<T> task, const Score<T> score, const Components<T> components, int slices,
               double* sums) {
   const int64_t local = blockIdx.x / slices, pair = task.first_pair + local;
