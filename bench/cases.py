@@ -115,9 +115,9 @@ CPU = [
     *MEMORY,
     *on_each_kind("emd-4x2048", "emd", 4, peers=("pot",), threads=1, ratio=60),
     Case("emd-loss-32x8192", "emd_backward", shapes(32, 8192), options=LOOSE),
-    Case("evaluate-emd-16v16", "evaluate", shapes(16), ("every_pair",)),
+    *on_each_kind("evaluate-emd-16v16", "evaluate", 16, peers=("every_pair",)),
     Case("evaluate-emd-100v100", "evaluate", shapes(100), ("sampled_pairs",), ratio=5),
-    Case("matrix-chamfer-100x100", "chamfer_matrix", shapes(100), ("pykdtree",), ratio=15),
+    *on_each_kind("matrix-chamfer-100x100", "chamfer_matrix", 100, peers=("pykdtree",), ratio=15),
     replace(GDPNET, ratio=30, megabytes=8000),
     replace(GDPNET, name="gdpnet-step-float32", options={"precision": "float32"}, ratio=30),
 ]

@@ -33,12 +33,13 @@ def run(
     with tempfile.TemporaryDirectory(prefix="pointmetrics-bench-") as folder:
         rows = {case.name: stage(case, Path(folder), threads) for case in cases}
         for contender in [OURS, *peers]:
-            groups: dict[int, list[str]] = {}
-            for name, row in rows.items():
+            groups: dict[tuple[int, str], list[str]] = {}
+            for case, (name, row) in zip(cases, rows.items(), strict=True):
                 peer_wanted = contender in row["peers"] and "seconds" in row["figures"][OURS]
                 if contender == OURS or peer_wanted:
-                    groups.setdefault(row["threads"], []).append(name)
-            for count, names in groups.items():
+                    alone = name if case.measure_memory else ""  # in a process of its own
+                    groups.setdefault((row["threads"], alone), []).append(name)
+            for (count, _), names in groups.items():
                 print(f"{contender} ({count} threads): {' '.join(names)}", file=sys.stderr)
                 job = dict(contender=contender, device=device, folder=folder, seconds=seconds)
                 for name, figures in run_suite(job | {"cases": names}, count).items():

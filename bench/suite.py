@@ -63,6 +63,9 @@ def timed(call: Callable[[], Any]) -> tuple[Any, float]:
 def test_case(benchmark: Any, name: str) -> None:
     case = CASES[DEVICE][name]
     call = prepare(case)
+    notes = benchmark.extra_info
+    if case.measure_memory and NAME == OURS:  # before any call has left scratch memory behind
+        notes["peak_bytes"] = meters.peak_bytes(call, DEVICE)
     result, seconds = timed(call)
     check(case, result)
     del result
@@ -72,9 +75,6 @@ def test_case(benchmark: Any, name: str) -> None:
 
     processor, wall = time.process_time(), time.perf_counter()
     benchmark.pedantic(call, rounds=rounds)
-    notes = benchmark.extra_info
     notes["busy_threads"] = (time.process_time() - processor) / (time.perf_counter() - wall)
-    if case.measure_memory:
-        notes["peak_bytes"] = meters.peak_bytes(call, DEVICE)
     if case.kernel_seconds and NAME == OURS:
         notes["kernel_seconds"] = meters.kernel_seconds(call)
