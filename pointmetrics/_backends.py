@@ -3,11 +3,11 @@
 import contextlib
 import functools
 import importlib
-import importlib.util
 import os
 import platform
 import warnings
 from collections.abc import Iterator
+from importlib.machinery import PathFinder
 from types import ModuleType
 from typing import Any
 
@@ -43,15 +43,19 @@ def override(module: ModuleType | None, path: str = "automatic") -> Iterator[Non
 
 def load(name: str) -> ModuleType | None:
     """A native module, or None if it was not built. One that is built but broken raises."""
-    qualified = f"pointmetrics.{name}"
-    return importlib.import_module(qualified) if importlib.util.find_spec(qualified) else None
+    return importlib.import_module(f"pointmetrics.{name}") if _built(name) else None
+
+
+def _built(name: str) -> bool:
+    """Looks in this folder alone: an editable install elsewhere would offer its own modules."""
+    return PathFinder.find_spec(name, [os.path.dirname(__file__)]) is not None
 
 
 def simd_levels() -> list[str]:
     """The SIMD levels that are built and that this processor can run, lowest first."""
     baseline = load("_cpu_baseline")
     runnable = baseline.targets() if baseline else []
-    return [level for level in runnable if importlib.util.find_spec(f"pointmetrics._cpu_{level}")]
+    return [level for level in runnable if _built(f"_cpu_{level}")]
 
 
 def simd_level() -> str | None:
