@@ -6,7 +6,8 @@
 namespace pm {
 
 // `cell` holds `axes` grid coordinates of `bits` bits each and is overwritten. U is an integer, or
-// a vector of them, with room for axes * bits bits besides any sign; axes * bits is at most 32.
+// a vector of them, with room for axes * bits bits besides any sign; past 32 bits, the caller
+// finishes with code ^ code >> 32.
 template <class U>
 PM_INLINE U hilbert_code(U* cell, int axes, int bits) {
   U code{};
