@@ -5,6 +5,7 @@ from pointmetrics._approxmatch import approxmatch
 from pointmetrics._backends import info
 from pointmetrics._chamfer import chamfer, fscore, hausdorff
 from pointmetrics._emd import emd, match
+from pointmetrics._farthest import farthest_points
 from pointmetrics._fit import fit_gumbel
 from pointmetrics._gps import gps, gps_loss
 from pointmetrics._knn import gather, knn, nearest
@@ -19,6 +20,7 @@ __all__ = [
     "chamfer",
     "emd",
     "evaluate",
+    "farthest_points",
     "fit_gumbel",
     "fscore",
     "gather",

@@ -54,18 +54,14 @@ def dense(
 def checked(clouds: Clouds, allow_empty: bool) -> Clouds:
     """The clouds, fit for `cloud_arguments`. Values are checked where that needs no waiting."""
     x, y, x_lengths, y_lengths, pairs = clouds
-    if x.ndim != 3 or y.ndim != 3 or x.dtype not in (torch.float32, torch.float64):
-        raise ValueError("clouds must be float32 or float64 tensors of shape (B, N, D)")
-    (x_count, x_size, dim), (y_count, y_size, _) = x.shape, y.shape
-    if dim < 1 or max(x_size, y_size, dim) > MAX_SIZE:
-        raise ValueError("a cloud may have at most 2^30 points, of 1 to 2^30 coordinates")
     same = y is x
-    x = dense(x, "x", x, x.shape)
+    x = checked_points(x, "x")
+    (x_count, _, dim), (y_count, y_size, _) = x.shape, _cloud_shape(y)
     y = x if same else dense(y, "y", x, (x_count if pairs is None else y_count, y_size, dim))
     if x_lengths is not None:
-        x_lengths = _checked_lengths(x_lengths, "x_lengths", x, allow_empty)
+        x_lengths = checked_lengths(x_lengths, "x_lengths", x, allow_empty)
     if y_lengths is not None:
-        y_lengths = _checked_lengths(y_lengths, "y_lengths", y, allow_empty)
+        y_lengths = checked_lengths(y_lengths, "y_lengths", y, allow_empty)
     if pairs is not None:
         pairs = dense(pairs, "pairs", x, (len(pairs), 2), torch.int64)
         require_range(pairs[:, 0], "x's cloud numbers in pairs", 0, x_count)
@@ -73,7 +69,20 @@ def checked(clouds: Clouds, allow_empty: bool) -> Clouds:
     return Clouds(x, y, x_lengths, y_lengths, pairs)
 
 
-def _checked_lengths(lengths: Tensor, name: str, points: Tensor, allow_empty: bool) -> Tensor:
+def checked_points(points: Tensor, name: str) -> Tensor:
+    return dense(points, name, points, _cloud_shape(points))
+
+
+def _cloud_shape(points: Tensor) -> torch.Size:
+    shape = points.shape
+    if len(shape) != 3 or points.dtype not in (torch.float32, torch.float64):
+        raise ValueError("clouds must be float32 or float64 tensors of shape (B, N, D)")
+    if shape[1] > MAX_SIZE or not 1 <= shape[2] <= MAX_SIZE:
+        raise ValueError("a cloud may have at most 2^30 points, of 1 to 2^30 coordinates")
+    return shape
+
+
+def checked_lengths(lengths: Tensor, name: str, points: Tensor, allow_empty: bool) -> Tensor:
     lengths = dense(lengths, name, points, points.shape[:1], torch.int64)
     if lengths.is_cpu:
         _validate.length_values(lengths, points.shape[1], name, allow_empty)

@@ -132,6 +132,29 @@ class Operator:
         ), dims
 
 
+class BatchOperator(Operator):
+    """An operator on one batch of clouds, whose tensors and result all have a row per cloud.
+
+    Its second result is empty: torch does not return a tuple of one.
+    """
+
+    leading = "Tensor points"
+
+    def __init__(self, name: str, arguments: str, **rules: Any) -> None:
+        super().__init__(name, arguments, results=2, **rules)
+
+    def _vmap(self, info: Any, in_dims: tuple, *args: Any) -> tuple[tuple, tuple]:
+        size, count = info.batch_size, self.tensors
+        tensors: list[Any] = [
+            t if t is None else t.expand(size, *t.shape) if dim is None else t.movedim(dim, 0)
+            for t, dim in zip(args[:count], in_dims[:count], strict=True)
+        ]
+        out, rest = self.registered(
+            *(t if t is None else t.flatten(0, 1) for t in tensors), *args[count:]
+        )
+        return (out.unflatten(0, tensors[0].shape[:2]), rest), (0, None)
+
+
 def _filled(results: Sequence[Tensor | None], like: Tensor) -> tuple:
     return tuple(like.new_empty(0) if result is None else result.contiguous() for result in results)
 

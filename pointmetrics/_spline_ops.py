@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from pointmetrics import _backends, _kernels, _modes, _spline_twin
-from pointmetrics._operator import Operator
+from pointmetrics._operator import BatchOperator
 from pointmetrics._problem import MAX_SIZE
 from pointmetrics._spline_twin import node_count
 
@@ -94,32 +94,15 @@ def _interpolate_derivative(args: tuple, results: tuple, upstream: tuple, needs:
     )
 
 
-class _SplineOperator(Operator):
-    """The second result is empty: torch does not return a tuple of one."""
-
-    leading = "Tensor points"
-
-    def __init__(self, name: str, given: str, splatting: bool) -> None:
-        super().__init__(
-            name,
-            f"{given}, int size, bool ball, bool gradient",
-            results=2,
-            kernel=lambda *args: (_kernel(splatting, *args), None),
-            fake=lambda x, _, *grid: (x.new_empty(_shapes(x, *grid)[splatting]), None),
-            derivative=_splat_derivative if splatting else _interpolate_derivative,
-        )
-
-    def _vmap(self, info: Any, in_dims: tuple, *args: Any) -> tuple[tuple, tuple]:
-        size = info.batch_size
-        tensors: list[Any] = [
-            t if t is None else t.expand(size, *t.shape) if dim is None else t.movedim(dim, 0)
-            for t, dim in zip(args[:2], in_dims[:2], strict=True)
-        ]
-        out, rest = self.registered(
-            *(t if t is None else t.flatten(0, 1) for t in tensors), *args[2:]
-        )
-        return (out.unflatten(0, tensors[0].shape[:2]), rest), (0, None)
+def _operator(name: str, given: str, splatting: bool) -> BatchOperator:
+    return BatchOperator(
+        name,
+        f"{given}, int size, bool ball, bool gradient",
+        kernel=lambda *args: (_kernel(splatting, *args), None),
+        fake=lambda x, _, *grid: (x.new_empty(_shapes(x, *grid)[splatting]), None),
+        derivative=_splat_derivative if splatting else _interpolate_derivative,
+    )
 
 
-_splat = _SplineOperator("splat", "Tensor? values", splatting=True)
-_interpolate = _SplineOperator("interpolate", "Tensor fields", splatting=False)
+_splat = _operator("splat", "Tensor? values", splatting=True)
+_interpolate = _operator("interpolate", "Tensor fields", splatting=False)

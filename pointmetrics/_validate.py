@@ -43,6 +43,27 @@ def clouds(
     )
 
 
+def batch(points: Tensor, dim: int | None) -> Tensor:
+    """One cloud or one batch, which may be empty, as (B, N, D) of a native dtype."""
+    _cloud(points, "points")
+    shape = points.shape
+    if len(shape) not in (2, 3):
+        fault = "it must be (B, N, D) or (N, D)"
+    elif dim is not None and shape[-1] != dim:
+        fault = f"its points do not have dim={dim} coordinates"
+    elif dim is None and shape[-2] == 3 and shape[-1] > 16:
+        fault = (
+            "that is 3 points. If it is channels-first, pass points.transpose(-1, -2); otherwise "
+            f"confirm with dim={shape[-1]}"
+        )
+    elif shape[-2] > MAX_SIZE or not 1 <= shape[-1] <= MAX_SIZE:
+        fault = "a cloud may have at most 2^30 points, of 1 to 2^30 coordinates"
+    else:
+        points = points if points.dtype in _NATIVE_DTYPES else points.float()
+        return points if len(shape) == 3 else points.unsqueeze(0)
+    raise ValueError(f"points has shape {tuple(shape)}: {fault}")
+
+
 def tensor(value: Any, name: str) -> None:
     if not isinstance(value, Tensor):
         raise TypeError(
@@ -89,14 +110,19 @@ def _shapes(x: torch.Size, y: torch.Size, dim: int | None, allow_empty: bool, pa
     raise ValueError(f"x has shape {tuple(x)} and y has shape {tuple(y)}: {fault}")
 
 
-def _lengths(lengths: Any, points: Tensor, name: str, allow_empty: bool) -> Tensor:
-    if not isinstance(lengths, Tensor):
+def integer_tensor(values: Any, name: str) -> Tensor:
+    if not isinstance(values, Tensor):
         try:
-            lengths = torch.tensor(lengths, device="cpu")
+            values = torch.tensor(values, device="cpu")
         except (TypeError, ValueError, RuntimeError) as error:
             raise TypeError(f"{name} must be a list or tensor of integers: {error}") from None
-    if lengths.numel():
-        integers(lengths, name)
+    if values.numel():
+        integers(values, name)
+    return values
+
+
+def _lengths(lengths: Any, points: Tensor, name: str, allow_empty: bool) -> Tensor:
+    lengths = integer_tensor(lengths, name)
     count, size, _ = points.shape
     if lengths.ndim > 1 or lengths.numel() != count:
         raise ValueError(
