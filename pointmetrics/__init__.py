@@ -1,6 +1,6 @@
 """Fast, exact KNN, Chamfer, EMD and GPS for PyTorch, on CUDA and SIMD kernels."""
 
-from pointmetrics import nn
+from pointmetrics import compat, nn
 from pointmetrics._approxmatch import approxmatch
 from pointmetrics._backends import info
 from pointmetrics._chamfer import chamfer, fscore, hausdorff
@@ -10,6 +10,7 @@ from pointmetrics._fit import fit_gumbel
 from pointmetrics._gps import gps, gps_loss
 from pointmetrics._knn import gather, knn, nearest
 from pointmetrics._pairwise import pairwise
+from pointmetrics._robust import density_aware_chamfer, hyperbolic_chamfer
 from pointmetrics._spline import grid_nodes, interpolate, splat
 from pointmetrics._version import __version__
 from pointmetrics.evaluation import evaluate, jsd
@@ -18,6 +19,8 @@ __all__ = [
     "__version__",
     "approxmatch",
     "chamfer",
+    "compat",
+    "density_aware_chamfer",
     "emd",
     "evaluate",
     "farthest_points",
@@ -28,6 +31,7 @@ __all__ = [
     "gps_loss",
     "grid_nodes",
     "hausdorff",
+    "hyperbolic_chamfer",
     "info",
     "interpolate",
     "jsd",

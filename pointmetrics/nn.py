@@ -9,6 +9,7 @@ from pointmetrics._chamfer import chamfer
 from pointmetrics._emd import emd
 from pointmetrics._gps import Parameter, gps_loss
 from pointmetrics._problem import Direction, Distance, Lengths, Reduction
+from pointmetrics._robust import density_aware_chamfer, hyperbolic_chamfer
 
 
 class _Loss(torch.nn.Module):
@@ -118,3 +119,37 @@ class EMDLoss(_Loss):
         self, x: Tensor, y: Tensor, x_lengths: Lengths = None, y_lengths: Lengths = None
     ) -> Tensor:
         return emd(x, y, x_lengths=x_lengths, y_lengths=y_lengths, **self._options())
+
+
+class HyperbolicChamferLoss(_Loss):
+    """`pointmetrics.hyperbolic_chamfer` as a module."""
+
+    def __init__(
+        self, *, alpha: float = 1.0, reduction: Reduction = "mean", dim: int | None = None
+    ) -> None:
+        super().__init__(alpha=alpha, reduction=reduction, dim=dim)
+
+    def forward(
+        self, x: Tensor, y: Tensor, x_lengths: Lengths = None, y_lengths: Lengths = None
+    ) -> Tensor:
+        return hyperbolic_chamfer(x, y, x_lengths=x_lengths, y_lengths=y_lengths, **self._options())
+
+
+class DensityAwareChamferLoss(_Loss):
+    """`pointmetrics.density_aware_chamfer` as a module."""
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 1000.0,
+        n_lambda: float = 1.0,
+        reduction: Reduction = "mean",
+        dim: int | None = None,
+    ) -> None:
+        super().__init__(alpha=alpha, n_lambda=n_lambda, reduction=reduction, dim=dim)
+
+    def forward(
+        self, x: Tensor, y: Tensor, x_lengths: Lengths = None, y_lengths: Lengths = None
+    ) -> Tensor:
+        options = self._options()
+        return density_aware_chamfer(x, y, x_lengths=x_lengths, y_lengths=y_lengths, **options)

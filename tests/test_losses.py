@@ -19,6 +19,8 @@ LOSSES = {
     "hausdorff": pm.hausdorff,
     "gps": functools.partial(pm.gps, k=2),
     "gps_loss": pm.gps_loss,
+    "hyperbolic": pm.hyperbolic_chamfer,
+    "density-aware": functools.partial(pm.density_aware_chamfer, alpha=1),
 }
 
 

@@ -71,6 +71,10 @@ class Pool:
             "cov": len(across.argmin(dim=0).unique()) / self.references,
         }
         if len(self.around):
-            nearest = distances[self.around].argmin(dim=1, keepdim=True)
-            result["nna"] = int(self.in_own_set.gather(1, nearest).sum()) / len(nearest)
+            result["nna"] = int(self.nearest_in_own_set(distances).sum()) / len(self.around)
         return result
+
+    def nearest_in_own_set(self, distances: Tensor) -> Tensor:
+        """For each cloud in 1-NNA, references first, whether its nearest is of its own set."""
+        nearest = distances[self.around].argmin(dim=1, keepdim=True)
+        return self.in_own_set.gather(1, nearest)[:, 0]

@@ -1,0 +1,52 @@
+"""What the adapted libraries have in common: batches only, and 0 for a missing neighbour."""
+
+import torch
+from torch import Tensor
+
+from pointmetrics import _chamfer, _knn, _validate
+from pointmetrics._problem import QUERYING_SIDES, Direction, Distance, Neighbors
+
+
+def require_batches(**tensors: Tensor) -> None:
+    """The native calls also take single clouds, whose results have other axes."""
+    for name, tensor in tensors.items():
+        _validate.tensor(tensor, name)
+        if tensor.ndim != 3:
+            raise ValueError(f"{name} must be a batch with 3 axes, not {tuple(tensor.shape)}")
+
+
+def in_range(indices: Tensor, dtype: torch.dtype = torch.int64) -> Tensor:
+    """0 for -1. Callers gather with these indices, also in a step whose points are NaN."""
+    return indices.relu() if indices.dtype == dtype else indices.to(dtype).relu_()
+
+
+def nearest(x: Tensor, y: Tensor, distance: Distance = "squared") -> Neighbors:
+    """`pointmetrics.nearest` of two unpadded batches, with distance 0 to an empty cloud."""
+    found = _knn.nearest(x, y, distance=distance)
+    if x.shape[1] and y.shape[1]:
+        return found
+    return Neighbors(zeroed(found.x_distances), zeroed(found.y_distances), *found[2:])
+
+
+def zeroed(distances: Tensor) -> Tensor:
+    """Zeros that `backward` can still be called on."""
+    return distances.clamp(0, 0)
+
+
+def chamfer(x: Tensor, y: Tensor, distance: Distance, direction: Direction = "both") -> Tensor:
+    """`pointmetrics.chamfer` for each pair, but the mean over an empty cloud is NaN."""
+    if x.shape[1] and y.shape[1]:
+        return _chamfer.chamfer(x, y, distance=distance, direction=direction, reduction="none")
+    found = nearest(x, y, distance)
+    return torch.stack([found[side].mean(1) for side in QUERYING_SIDES[direction]]).sum(0)
+
+
+def repeats(points: Tensor, sample: Tensor) -> Tensor:
+    """Which slots of a farthest-point `sample` lie where an earlier one does.
+
+    Once a cloud has no new positions left, `farthest_points` takes its unchosen duplicates, while
+    the originals return one index over and over.
+    """
+    chosen = _knn.gather(points.detach(), sample)
+    firsts = _knn.knn(chosen, chosen, dim=chosen.shape[2]).indices.squeeze(2)
+    return firsts != torch.arange(sample.shape[1], device=sample.device)

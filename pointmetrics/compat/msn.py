@@ -1,0 +1,51 @@
+"""MSN's `emd_module`, with a one-to-one matching and gradients for both clouds."""
+
+import torch
+from torch import Tensor
+
+from pointmetrics import _formulas, _modes, _validate
+from pointmetrics._emd import Match, match
+from pointmetrics._problem import Clouds
+from pointmetrics.compat import _shared
+
+__all__ = ["emdFunction", "emdModule"]
+
+_LOOSEST_RTOL = 1e-2
+_USUAL_COST = 0.2  # ample for shapes in the unit cube, where MSN asks for them to be
+
+
+class emdFunction:
+    @staticmethod
+    def apply(xyz1: Tensor, xyz2: Tensor, eps: float, iters: int) -> tuple[Tensor, Tensor]:
+        _shared.require_batches(xyz1=xyz1, xyz2=xyz2)
+        clouds = Clouds(xyz1.float(), xyz2.float())
+        eps = float(_validate.positive(eps, "eps", allow_zero=True))
+        cost, _, indices, _ = _match_within(clouds.detach(), eps)
+        # The cost stands in for the distances found: it is NaN for the same pairs.
+        found = cost[:, None, None]
+        distances = _formulas.distances(clouds, 0, found, indices[..., None], "squared")
+        return distances.squeeze(2), _shared.in_range(indices, torch.int32)
+
+
+class emdModule(torch.nn.Module):
+    """Each point's squared distance to its partner, and the int32 partners, (B, N) each.
+
+    The matching minimises the mean Euclidean distance, to within `eps`. `iters` is not used: an
+    auction that is cut short has no one-to-one matching worth returning.
+    """
+
+    def forward(
+        self, input1: Tensor, input2: Tensor, eps: float, iters: int
+    ) -> tuple[Tensor, Tensor]:
+        return emdFunction.apply(input1, input2, eps, iters)
+
+
+def _match_within(clouds: Clouds, eps: float) -> Match:
+    """`eps` is absolute and the solver's tolerance relative, so the cost has to be guessed."""
+    result = match(clouds.x, clouds.y, rtol=min(eps / _USUAL_COST, _LOOSEST_RTOL))
+    if _modes.readable(result.cost):
+        loose = result.converged & (result.cost - result.lower_bound > eps)
+        if loose.any():
+            rtol = eps / (float(result.cost[loose].max()) + eps)
+            result.indices[loose] = match(clouds.x[loose], clouds.y[loose], rtol=rtol).indices
+    return result

@@ -1,0 +1,112 @@
+"""PointFlow's `metrics.evaluation_metrics` and `StructuralLosses`. Its EMD is `approxmatch`.
+
+`batch_size` and `accelerated_cd` chose among ways to get the same figures, and are not used.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pointmetrics import _matching
+from pointmetrics._approxmatch import approxmatch, approxmatch_of_pairs
+from pointmetrics._chamfer import chamfer_of_pairs
+from pointmetrics._problem import Clouds
+from pointmetrics.compat import _shared
+from pointmetrics.evaluation import jsd
+from pointmetrics.evaluation.pool import Pool
+from pointmetrics.evaluation.sets import CloudSet, Sets, bookkeeping_on_cpu, read_sets
+from pointmetrics.evaluation.workers import Workers
+
+__all__ = [
+    "EMD_CD",
+    "compute_all_metrics",
+    "distChamfer",
+    "distChamferCUDA",
+    "emd_approx",
+    "jsd_between_point_cloud_sets",
+    "match_cost",
+    "nn_distance",
+]
+
+
+def nn_distance(seta: Tensor, setb: Tensor) -> tuple[Tensor, Tensor]:
+    """The squared nearest distances of `seta`'s points and of `setb`'s."""
+    _shared.require_batches(seta=seta, setb=setb)
+    return _shared.nearest(seta, setb)[:2]
+
+
+def distChamferCUDA(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    return nn_distance(x, y)
+
+
+def distChamfer(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """As `nn_distance`, but `b`'s distances come first."""
+    return nn_distance(b, a)
+
+
+def match_cost(seta: Tensor, setb: Tensor) -> Tensor:
+    """(B,): the soft matching's sum of mass times distance, differentiable with the plan fixed."""
+    _shared.require_batches(seta=seta, setb=setb)
+    return approxmatch(seta, setb, point_reduction="sum", reduction="none")
+
+
+def emd_approx(sample: Tensor, ref: Tensor) -> Tensor:
+    """`match_cost` per point."""
+    _shared.require_batches(sample=sample, ref=ref)
+    _matching.require_equal_sizes(sample.shape[1], ref.shape[1])
+    return approxmatch(sample, ref, reduction="none")
+
+
+def EMD_CD(
+    sample_pcs: Tensor,
+    ref_pcs: Tensor,
+    batch_size: int,
+    accelerated_cd: bool = False,
+    reduced: bool = True,
+) -> dict[str, Tensor]:
+    """The distances of each sample to the reference of the same index, or their means."""
+    emd = emd_approx(sample_pcs, ref_pcs)
+    results = {"MMD-CD": _shared.chamfer(sample_pcs, ref_pcs, "squared"), "MMD-EMD": emd}
+    return {name: values.mean() for name, values in results.items()} if reduced else results
+
+
+@torch.no_grad()
+@bookkeeping_on_cpu
+def compute_all_metrics(
+    sample_pcs: Tensor, ref_pcs: Tensor, batch_size: int, accelerated_cd: bool = False
+) -> dict[str, Tensor]:
+    """MMD, COV and 1-NNA under CD and EMD, as tensors of one value on the clouds' device."""
+    sets = read_sets(sample_pcs, ref_pcs, None, None)
+    _matching.require_equal_sizes(len(sets.samples[0]), len(sets.references[0]))
+    nearest, accuracies = {}, {}
+    for name, metric in (("CD", chamfer_of_pairs), ("EMD", approxmatch_of_pairs)):
+        pool, distances = _every_pair(sets, metric, ordered=name == "EMD")
+        scores = pool.scores(distances)
+        nearest[f"lgan_mmd-{name}"] = scores["mmd"]
+        nearest[f"lgan_cov-{name}"] = scores["cov"]
+        nearest[f"lgan_mmd_smp-{name}"] = distances[pool.across].amin(0).double().mean().item()
+        right = pool.nearest_in_own_set(distances).double()
+        accuracies[f"1-NN-{name}-acc_t"] = right[: pool.references].mean().item()
+        accuracies[f"1-NN-{name}-acc_f"] = right[pool.references :].mean().item()
+        accuracies[f"1-NN-{name}-acc"] = scores["nna"]
+    like = sets.references[0]
+    return {key: like.new_tensor(value) for key, value in (nearest | accuracies).items()}
+
+
+def _every_pair(
+    sets: Sets, metric: Callable[[Clouds], Tensor], ordered: bool
+) -> tuple[Pool, Tensor]:
+    counts, clouds = (len(sets.samples), len(sets.references)), sets.pooled()
+    pool = Pool(*counts, kept=max(counts), seed=0, ordered=ordered)
+    workers = Workers(clouds.x.device, together=False, progress=False)
+    with workers.stage(""):
+        return pool, workers.map(lambda pairs: metric(clouds._replace(pairs=pairs)), pool.pairs)
+
+
+def jsd_between_point_cloud_sets(
+    sample_pcs: CloudSet, ref_pcs: CloudSet, resolution: int = 28
+) -> np.float64:
+    """In bits, over the nodes of a grid that lie in the ball of radius 0.5."""
+    return np.float64(jsd(sample_pcs, ref_pcs, resolution=resolution, protocol="pointflow"))

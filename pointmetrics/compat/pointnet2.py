@@ -1,0 +1,107 @@
+"""`pointnet2_ops.pointnet2_utils`. Points are (B, N, 3), features (B, C, N) and indices int32."""
+
+import operator
+
+import torch
+from torch import Tensor
+
+from pointmetrics import _formulas, _validate
+from pointmetrics._farthest import farthest_points
+from pointmetrics._knn import knn
+from pointmetrics._problem import NEIGHBOR_BUDGET
+from pointmetrics.compat import _shared
+
+__all__ = [
+    "ball_query",
+    "furthest_point_sample",
+    "gather_operation",
+    "grouping_operation",
+    "three_interpolate",
+    "three_nn",
+]
+
+_SKIPPED_SQUARED_NORM = 1e-3
+
+
+def furthest_point_sample(xyz: Tensor, npoint: int) -> Tensor:
+    """(B, npoint): a farthest-point sample that starts at index 0.
+
+    No later point has a squared norm of 1e-3 or less. Once a cloud has no new position to offer,
+    the lowest index with a larger norm repeats.
+    """
+    _shared.require_batches(xyz=xyz)
+    points = _validate.batch(xyz, None).detach()
+    skipped = _formulas.measure(points, "squared") <= _SKIPPED_SQUARED_NORM
+    # On top of the starting point, they are the last to be taken, and then count as repeats.
+    points = torch.where(skipped[..., None], points[:, :1], points)
+    indices = farthest_points(points, operator.index(npoint))
+    fillers = skipped.byte().argmin(1, keepdim=True)
+    indices = torch.where(_shared.repeats(points, indices) | (indices < 0), fillers, indices)
+    return indices.int()
+
+
+def gather_operation(features: Tensor, idx: Tensor) -> Tensor:
+    """(B, C, S): the features at (B, S) indices."""
+    return _columns(features, idx, 2)
+
+
+def grouping_operation(features: Tensor, idx: Tensor) -> Tensor:
+    """(B, C, S, K): the features at (B, S, K) indices."""
+    return _columns(features, idx, 3)
+
+
+def three_nn(unknown: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
+    """Euclidean distances to the three nearest of `known`, with no gradient, and their indices."""
+    _shared.require_batches(unknown=unknown, known=known)
+    distances, indices = knn(unknown.detach(), known.detach(), 3, distance="euclidean")
+    return distances, _shared.in_range(indices, torch.int32)
+
+
+def three_interpolate(features: Tensor, idx: Tensor, weight: Tensor) -> Tensor:
+    """(B, C, S): the features at (B, S, 3) indices, added with weights that get no gradient."""
+    _shared.require_batches(idx=idx, weight=weight)
+    if idx.shape != weight.shape or idx.shape[2] != 3:
+        raise ValueError(
+            f"idx has shape {tuple(idx.shape)} and weight {tuple(weight.shape)}: both must be "
+            "(B, S, 3)"
+        )
+    first, second, third = (
+        gather_operation(features, idx[..., rank]) * weight.detach()[:, None, :, rank].contiguous()
+        for rank in range(3)
+    )
+    return first + second + third
+
+
+def ball_query(radius: float, nsample: int, xyz: Tensor, new_xyz: Tensor) -> Tensor:
+    """(B, S, nsample): the lowest indices of `xyz` strictly within `radius` of each of `new_xyz`.
+
+    The first fills any slots left, and an empty ball gives zeros. These are not the nearest
+    points, so no kernel of ours finds them: every pair is measured in plain torch.
+    """
+    _shared.require_batches(xyz=xyz, new_xyz=new_xyz)
+    centres, points, *_ = _validate.clouds(new_xyz, xyz, allow_empty=True).detach()
+    nsample = _validate.count(operator.index(nsample), "nsample")
+    count, size, _ = points.shape
+    ranks = torch.arange(1, nsample + 1, dtype=torch.int32, device=points.device)
+    parts = []
+    for part in centres.split(max(NEIGHBOR_BUDGET // max(count * size, 1), 1), 1):
+        inside = _formulas.measure(part[:, :, None] - points[:, None], "squared") < radius**2
+        seen = inside.cumsum(2, dtype=torch.int32)
+        wanted = ranks.expand(*part.shape[:2], -1).contiguous()
+        parts.append(torch.searchsorted(seen, wanted, out_int32=True))
+    indices = torch.cat(parts, 1)
+    return torch.where(indices < size, indices, indices[..., :1] % max(size, 1))
+
+
+def _columns(features: Tensor, idx: Tensor, axes: int) -> Tensor:
+    _shared.require_batches(features=features)
+    _validate.tensor(idx, "idx")
+    _validate.integers(idx, "idx")
+    count, channels, _ = features.shape
+    if idx.ndim != axes or idx.shape[0] != count:
+        raise ValueError(
+            f"features has shape {tuple(features.shape)} and idx {tuple(idx.shape)}: idx must have "
+            f"{axes} axes and the same batch size"
+        )
+    columns = idx.flatten(1).long()[:, None].expand(-1, channels, -1)
+    return features.gather(2, columns).unflatten(2, idx.shape[1:])

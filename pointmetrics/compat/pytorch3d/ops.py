@@ -1,0 +1,99 @@
+"""`pytorch3d.ops`: `knn_points`, `knn_gather` and `sample_farthest_points`."""
+
+import operator
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from pointmetrics import _modes, _ops, _validate
+from pointmetrics._farthest import farthest_points
+from pointmetrics._knn import gather
+from pointmetrics._problem import Clouds
+from pointmetrics.compat import _shared
+from pointmetrics.compat.pytorch3d._rules import distance_of, missing_ranks, missing_slots
+
+
+class _KNN(NamedTuple):
+    dists: Tensor
+    idx: Tensor
+    knn: Tensor | None
+
+
+def knn_points(
+    p1: Tensor,
+    p2: Tensor,
+    lengths1: Tensor | None = None,
+    lengths2: Tensor | None = None,
+    norm: int = 2,
+    K: int = 1,
+    version: int = -1,
+    return_nn: bool = False,
+    return_sorted: bool = True,
+) -> _KNN:
+    """`(dists, idx, knn)`: the `K` nearest in `p2` of each point of `p1`; 0 where there is none.
+
+    Distances are squared for `norm=2` and Manhattan for 1. They are always sorted, and `version`
+    is not used.
+    """
+    _shared.require_batches(p1=p1, p2=p2)
+    clouds = _validate.clouds(p1, p2, lengths1, lengths2, p1.shape[2], allow_empty=True)
+    k = _validate.count(operator.index(K), "K")
+    distances, _, indices, _ = _ops.search(clouds, k, distance_of(norm), "x_to_y")
+    missing = missing_slots(clouds, 0, k)
+    if missing is not None:
+        distances.masked_fill_(missing, 0)
+    # Without padding only a NaN pair has indices of -1, and one of them tells.
+    if missing is not None or not _modes.readable(indices) or (indices[:, :1, 0] < 0).any():
+        indices = indices.relu() if distances.requires_grad else indices.relu_()
+    neighbors = knn_gather(p2, indices, clouds.y_lengths) if return_nn else None
+    return _KNN(distances, indices, neighbors)
+
+
+def knn_gather(x: Tensor, idx: Tensor, lengths: Tensor | None = None) -> Tensor:
+    """(N, L, K, U): the rows of `x`, (N, M, U), at `idx`, with zeros from rank `lengths` on."""
+    _shared.require_batches(x=x, idx=idx)
+    if lengths is not None or idx.shape[2] > x.shape[1]:
+        clouds = Clouds(x, x, None if lengths is None else lengths.to(x.device))
+        if lengths is not None and lengths.shape != x.shape[:1]:
+            raise ValueError(f"lengths must have shape ({len(x)},), not {tuple(lengths.shape)}")
+        idx = idx.masked_fill(missing_ranks(clouds, 0, idx.shape[2]), -1)
+    return gather(x, idx)
+
+
+def sample_farthest_points(
+    points: Tensor,
+    lengths: Tensor | None = None,
+    K: int | list[int] | Tensor = 50,
+    random_start_point: bool = False,
+) -> tuple[Tensor, Tensor]:
+    """The float32 points, (N, max K, D), and indices of a farthest-point sample of each cloud.
+
+    They are 0 and -1 past a cloud's length or its own `K`. Once only duplicates of chosen points
+    are left, index 0 repeats.
+    """
+    _shared.require_batches(points=points)
+    points, (count, size, dim) = points.float(), points.shape
+    if lengths is not None:
+        if lengths.shape != (count,):
+            raise ValueError(f"lengths must have shape ({count},), not {tuple(lengths.shape)}")
+        lengths = _validate.to_device(lengths, points.device, torch.int64)
+    wanted = torch.as_tensor(K).long() if isinstance(K, list | Tensor) else None
+    if wanted is not None and wanted.shape != (count,):
+        raise ValueError(
+            f"K must be one number or have shape ({count},), not {tuple(wanted.shape)}"
+        )
+    start: int | Tensor = 0
+    if random_start_point:
+        draws = torch.randint(2**62, (count,), device=points.device)
+        start = draws % (max(size, 1) if lengths is None else lengths.clamp(min=1))
+
+    most = operator.index(K if wanted is None else wanted.max())  # type: ignore[arg-type]
+    indices = farthest_points(points, most, lengths=lengths, start=start, dim=dim)
+    indices = indices.masked_fill(_shared.repeats(points, indices) & (indices >= 0), 0)
+    if wanted is not None:
+        wanted = _validate.to_device(wanted, points.device, torch.int64)
+        indices = indices.masked_fill(
+            torch.arange(most, device=points.device) >= wanted[:, None], -1
+        )
+    return gather(points, indices), indices
