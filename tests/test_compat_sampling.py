@@ -38,6 +38,10 @@ def test_furthest_point_sample(backend, cloud, count):
     indices = pointnet2.furthest_point_sample(backend.tensor(batch, grad=True), count)
     assert indices.dtype == torch.int32 and indices.is_contiguous()
     assert indices.tolist() == [looped_sample(points, count, 1e-3) for points in batch]
+    alone = pointnet2.furthest_point_sample(backend.tensor(batch[:1]), count)
+    # Under vmap, as on a GPU, no value can be looked at.
+    blind = torch.vmap(lambda xyz: pointnet2.furthest_point_sample(xyz[None], count)[0])
+    assert torch.equal(alone[0], indices[0]) and torch.equal(blind(backend.tensor(batch)), indices)
 
 
 def test_furthest_point_sample_starts_at_a_skipped_point_and_takes_no_other(backend):

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from pointmetrics import _chamfer, _knn, _validate
+from pointmetrics import _chamfer, _knn, _modes, _validate
 from pointmetrics._problem import QUERYING_SIDES, Direction, Distance, Neighbors
 
 
@@ -39,6 +39,15 @@ def chamfer(x: Tensor, y: Tensor, distance: Distance, direction: Direction = "bo
         return _chamfer.chamfer(x, y, distance=distance, direction=direction, reduction="none")
     found = nearest(x, y, distance)
     return torch.stack([found[side].mean(1) for side in QUERYING_SIDES[direction]]).sum(0)
+
+
+def may_run_out(sample: Tensor) -> bool:
+    """Whether a farthest-point `sample` may end in -1 or in `repeats`. It never waits for a GPU.
+
+    Duplicates come last and in index order, so every index below the final one has been taken.
+    """
+    last = sample[:, -1:]
+    return not _modes.readable(sample) or bool(((sample < last).sum(1, keepdim=True) >= last).any())
 
 
 def repeats(points: Tensor, sample: Tensor) -> Tensor:

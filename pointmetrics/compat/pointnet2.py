@@ -1,11 +1,12 @@
 """`pointnet2_ops.pointnet2_utils`. Points are (B, N, 3), features (B, C, N) and indices int32."""
 
+import functools
 import operator
 
 import torch
 from torch import Tensor
 
-from pointmetrics import _formulas, _validate
+from pointmetrics import _formulas, _modes, _validate
 from pointmetrics._farthest import farthest_points
 from pointmetrics._knn import knn
 from pointmetrics._problem import NEIGHBOR_BUDGET
@@ -31,12 +32,18 @@ def furthest_point_sample(xyz: Tensor, npoint: int) -> Tensor:
     """
     _shared.require_batches(xyz=xyz)
     points = _validate.batch(xyz, None).detach()
-    skipped = _formulas.measure(points, "squared") <= _SKIPPED_SQUARED_NORM
+    skipped = functools.reduce(torch.add, (points * points).unbind(2)) <= _SKIPPED_SQUARED_NORM
     # On top of the starting point, they are the last to be taken, and then count as repeats.
-    points = torch.where(skipped[..., None], points[:, :1], points)
+    if _modes.readable(skipped):  # they are few, and a CPU can list them without waiting
+        clouds, slots = skipped.nonzero(as_tuple=True)
+        if len(slots):
+            points = points.index_put((clouds, slots), points[clouds, 0])
+    else:
+        points = torch.where(skipped[..., None], points[:, :1], points)
     indices = farthest_points(points, operator.index(npoint))
-    fillers = skipped.byte().argmin(1, keepdim=True)
-    indices = torch.where(_shared.repeats(points, indices) | (indices < 0), fillers, indices)
+    if _shared.may_run_out(indices):
+        fillers = skipped.byte().argmin(1, keepdim=True)
+        indices = torch.where(_shared.repeats(points, indices) | (indices < 0), fillers, indices)
     return indices.int()
 
 

@@ -90,7 +90,8 @@ def sample_farthest_points(
 
     most = operator.index(K if wanted is None else wanted.max())  # type: ignore[arg-type]
     indices = farthest_points(points, most, lengths=lengths, start=start, dim=dim)
-    indices = indices.masked_fill(_shared.repeats(points, indices) & (indices >= 0), 0)
+    if _shared.may_run_out(indices):
+        indices = indices.masked_fill(_shared.repeats(points, indices) & (indices >= 0), 0)
     if wanted is not None:
         wanted = _validate.to_device(wanted, points.device, torch.int64)
         indices = indices.masked_fill(
