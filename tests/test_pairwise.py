@@ -7,7 +7,7 @@ import torch
 from oracle import assert_close, assert_same_function
 
 import pointmetrics as pm
-from pointmetrics import _kernels, _pairwise, _problem
+from pointmetrics import _kernels, _ops, _pairwise, _problem
 
 X_LENGTHS, Y_LENGTHS = [40, 3, 33], [70, 17]
 METRICS = [
@@ -56,6 +56,17 @@ def test_a_set_against_itself(backend, metric, options, dim):
         lambda xs: one_by_one(getattr(oracle, metric), xs, xs, X_LENGTHS, X_LENGTHS, **options),
         backend.randn(3, 40, dim),
     )
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize(("k", "distance"), [(1, "squared"), (6, "manhattan"), (30, "squared")])
+def test_sets_of_long_rows_share_their_distances_between_directions(backend, k, distance, dtype):
+    xs, ys = (backend.tensor(torch.randint(2, (2, n, 53)), dtype) for n in (25, 39))
+    clouds = _pairwise.sets(xs, ys, [25, 3], [39, 18])
+    both = _ops.search(clouds, k, distance, "both")
+    for side, direction in enumerate(["x_to_y", "y_to_x"]):
+        alone = _ops.search(clouds, k, distance, direction)
+        assert all(map(torch.equal, both.of(side), alone.of(side)))
 
 
 def test_a_symmetric_metric_costs_half(calls):

@@ -1,4 +1,10 @@
+// A square of kLanes queries by kLanes candidates is measured in blocks that fit the registers. Its
+// columns go to the queries' holder and, if the candidates search too, its rows go to theirs, so
+// that each distance is computed once for both directions.
 #include "cpu/rows.h"
+
+#include <numeric>
+#include <vector>
 
 #include "cpu/k_nearest.h"
 #include "cpu/parallel.h"
@@ -19,58 +25,100 @@ PM_INLINE Vec<T> transposed_sums(Vec<T>* sums) {
   return sums[0];
 }
 
+// Calls body(first, width) for runs of `Width` items, and then for single ones.
+template <int Width, class Body>
+PM_INLINE void in_runs(int count, Body&& body) {
+  int first = 0;
+  for (; first + Width <= count; first += Width) body(first, std::integral_constant<int, Width>{});
+  for (; first < count; ++first) body(first, std::integral_constant<int, 1>{});
+}
+
+// Row by row. Each measure is still spread over the lanes of a vector.
 template <class Measure, class T>
-void search_range(const T* own, int64_t begin, int64_t end, const T* candidates, int count, int dim,
-                  const Results<T>& results) {
-  constexpr int kAtOnce = std::min(4, kLanes<T>), kColumns = 32;
+void measure_square(const T* queries, int rows, const T* candidates, int columns, int64_t dim,
+                    Vec<T>* square) {
+  constexpr int kRows = std::min(4, kLanes<T>), kColumns = PM_VECTOR_BYTES == 64 ? 4 : 2;
+  in_runs<kRows>(rows, [&](int row, auto height) {
+    in_runs<kColumns>(columns, [&](int column, auto width) {
+      constexpr int N = decltype(height)::value, M = decltype(width)::value;
+      Vec<T> sums[N][M];
+      accumulate_rows<Measure>(queries + row * dim, candidates + column * dim, dim, sums);
+      PM_UNROLL
+      for (int i = 0; i < N * M; ++i)
+        square[(row + i / M) * kLanes<T> + column + i % M] = sums[i / M][i % M];
+    });
+  });
+}
+
+// Offers candidate `id` to `live` queries, whose spread measures lie `stride` apart.
+template <class T>
+void offer(KNearest<T>& holder, const Vec<T>* spread, int stride, int live, int id) {
+  Vec<T> sums[kLanes<T>];
+  PM_UNROLL
+  for (int lane = 0; lane < kLanes<T>; ++lane)
+    sums[lane] = spread[std::min(lane, live - 1) * stride];
+  const Vec<T> measures = transposed_sums<T>(sums);
+  if (holder.wants(measures, id)) holder.push(measures, splat<Int<T>>(id));
+}
+
+template <class T>
+void write(KNearest<T>& holder, int first, int end, const Results<T>& results) {
+  int32_t rows[kLanes<T>];
+  std::iota(rows, rows + kLanes<T>, first);
+  holder.write(rows, std::min(kLanes<T>, end - first), results);
+}
+
+// With `reverse`, the range must be the whole cloud.
+template <class Measure, class T>
+void search_range(const T* own, int begin, int end, const T* candidates, int count, int64_t dim,
+                  const Results<T>& results, const Results<T>* reverse) {
   KNearest<T> holder(std::min(results.k, count));
-  for (int64_t first = begin; first < end; first += kLanes<T>) {
-    const int live = std::min<int64_t>(kLanes<T>, end - first);
-    int32_t rows[kLanes<T>];
-    for (int lane = 0; lane < kLanes<T>; ++lane) rows[lane] = first + std::min(lane, live - 1);
+  std::vector<KNearest<T>> of_candidates;
+  for (int start = 0; reverse && start < count; start += kLanes<T>)
+    of_candidates.emplace_back(std::min(reverse->k, end)).clear();
+
+  for (int first = begin; first < end; first += kLanes<T>) {
+    const int rows = std::min(kLanes<T>, end - first);
     holder.clear();
-    for (int start = 0; start < count; start += kColumns) {
-      // A few queries at a time stay in the nearest cache while the candidates pass.
-      const int columns = std::min(kColumns, count - start);
-      Vec<T> sums[kColumns][kLanes<T>];
-      for (int lane = 0; lane < kLanes<T>; lane += kAtOnce) {
-        const T* queries[kAtOnce];
-        for (int i = 0; i < kAtOnce; ++i) queries[i] = own + int64_t(rows[lane + i]) * dim;
-        for (int column = 0; column < columns; ++column) {
-          Vec<T> some[kAtOnce] = {};
-          if (lane < live)
-            accumulate_rows<Measure>(queries, candidates + int64_t(start + column) * dim, dim,
-                                     some);
-          for (int i = 0; i < kAtOnce; ++i) sums[column][lane + i] = some[i];
-        }
-      }
-      for (int column = 0; column < columns; ++column) {
-        const Vec<T> measures = transposed_sums<T>(sums[column]);
-        if (holder.wants(measures, start + column))
-          holder.push(measures, splat<Int<T>>(start + column));
-      }
+    for (int start = 0; start < count; start += kLanes<T>) {
+      const int columns = std::min(kLanes<T>, count - start);
+      Vec<T> square[kLanes<T> * kLanes<T>];
+      measure_square<Measure>(own + first * dim, rows, candidates + start * dim, columns, dim,
+                              square);
+      for (int column = 0; column < columns; ++column)
+        offer(holder, square + column, kLanes<T>, rows, start + column);
+      for (int row = 0; reverse && row < rows; ++row)
+        offer(of_candidates[start / kLanes<T>], square + row * kLanes<T>, 1, columns, first + row);
     }
-    holder.write(rows, live, results);
+    write(holder, first, end, results);
   }
+  for (int start = 0; reverse && start < count; start += kLanes<T>)
+    write(of_candidates[start / kLanes<T>], start, count, *reverse);
 }
 
 }  // namespace
 
 template <class T>
-void search_rows(const T* const points[2], const int counts[2], int dim, int side,
-                 const Results<T>& results, int threads) {
-  const int64_t share = round_up(ceil_div(counts[side], threads > 1 ? 4 * threads : 1), kLanes<T>);
-  parallel_ranges(threads, counts[side], share, [&](int64_t begin, int64_t end) {
-    with_measure(results.distance, [&](auto measure) {
-      search_range<decltype(measure)>(points[side], begin, end, points[1 - side], counts[1 - side],
-                                      dim, results);
+void search_rows(const T* const points[2], const int counts[2], int dim, const bool queries[2],
+                 const Results<T> results[2], int threads) {
+  const bool at_once = queries[0] && queries[1] && threads == 1;
+  for (int side = 0; side < (at_once ? 1 : 2); ++side) {
+    if (!queries[side]) continue;
+    const int64_t share =
+        round_up(ceil_div(counts[side], threads > 1 ? 4 * threads : 1), kLanes<T>);
+    parallel_ranges(threads, counts[side], share, [&](int64_t begin, int64_t end) {
+      with_measure(results[side].distance, [&](auto measure) {
+        search_range<decltype(measure)>(points[side], begin, end, points[1 - side],
+                                        counts[1 - side], dim, results[side],
+                                        at_once ? &results[1] : nullptr);
+      });
     });
-  });
+  }
 }
 
-template void search_rows(const float* const[2], const int[2], int, int, const Results<float>&,
-                          int);
-template void search_rows(const double* const[2], const int[2], int, int, const Results<double>&,
-                          int);
+template void search_rows(const float* const[2], const int[2], int, const bool[2],
+                          const Results<float>[2], int);
+template void search_rows(const double* const[2], const int[2], int, const bool[2],
+                          const Results<double>[2], int);
 
 }  // namespace pm

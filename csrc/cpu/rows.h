@@ -5,27 +5,34 @@
 
 namespace pm {
 
-// Adds up each query's differences from one candidate, lane by lane. `dim` is at least kLanes<T>.
-template <class Measure, int N, class T>
-PM_INLINE void accumulate_rows(const T* const (&queries)[N], const T* candidate, int dim,
-                               Vec<T> (&sums)[N]) {
+// Adds up the differences of N queries from M candidates, lane by lane. `dim` is at least
+// kLanes<T>.
+template <class Measure, int N, int M, class T>
+PM_INLINE void accumulate_rows(const T* queries, const T* candidates, int64_t dim,
+                               Vec<T> (&sums)[N][M]) {
+  const auto each_difference = [&](int64_t axis, auto&& use) __attribute__((always_inline)) {
+    Vec<T> some[M];
+    PM_UNROLL
+    for (int j = 0; j < M; ++j) some[j] = load(candidates + j * dim + axis);
+    PM_UNROLL
+    for (int i = 0; i < N; ++i) {
+      const Vec<T> query = load(queries + i * dim + axis);
+      PM_UNROLL
+      for (int j = 0; j < M; ++j) use(sums[i][j], query - some[j]);
+    }
+  };
   // The last vector overlaps the one before it, and leaves out the lanes that they share.
   const int last = dim - kLanes<T>;
   const auto fresh = lane_numbers<T>() >= round_up(last, kLanes<T>) - last;
-  PM_UNROLL
-  for (int i = 0; i < N; ++i)
-    sums[i] = Measure::first(fresh ? load(queries[i] + last) - load(candidate + last) : Vec<T>{});
-  for (int64_t axis = 0; axis < last; axis += kLanes<T>) {
-    const Vec<T> some = load(candidate + axis);
-    PM_UNROLL
-    for (int i = 0; i < N; ++i) sums[i] = Measure::next(sums[i], some - load(queries[i] + axis));
-  }
+  each_difference(last, [&](Vec<T>& sum, Vec<T> d) { sum = Measure::first(fresh ? d : Vec<T>{}); });
+  for (int64_t axis = 0; axis < last; axis += kLanes<T>)
+    each_difference(axis, [](Vec<T>& sum, Vec<T> d) { sum = Measure::next(sum, d); });
 }
 
 // Brute force with no copy of either cloud. Writes the first min(k, candidates) ranks of every
-// point of `side`. Neither cloud may be empty.
+// point of each side that `queries`. Neither cloud may be empty.
 template <class T>
-void search_rows(const T* const points[2], const int counts[2], int dim, int side,
-                 const Results<T>& results, int threads);
+void search_rows(const T* const points[2], const int counts[2], int dim, const bool queries[2],
+                 const Results<T> results[2], int threads);
 
 }  // namespace pm

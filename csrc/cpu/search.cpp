@@ -38,14 +38,14 @@ void search_clean_pair(const Search<T>& search, Path path, const Prepared<T>* co
   const int lengths[2] = {sides[0]->length, sides[1]->length};
   std::optional<Quantized> quantized;
   if (path == Path::wide) quantized.emplace(points, lengths, dim, threads);
+  if (!uses_tiles(path, dim) && !(quantized && quantized->usable))
+    return search_rows(points, lengths, dim, search.queries, results, threads);
   for (int side = 0; side < 2; ++side) {
     if (!search.queries[side]) continue;
-    if (uses_tiles(path, dim))
-      search_tiles(sides[side]->tree, sides[1 - side]->tree, results[side], threads);
-    else if (quantized && quantized->usable)
+    if (quantized)
       search_wide(*quantized, points, lengths, dim, side, results[side], threads);
     else
-      search_rows(points, lengths, dim, side, results[side], threads);
+      search_tiles(sides[side]->tree, sides[1 - side]->tree, results[side], threads);
   }
 }
 

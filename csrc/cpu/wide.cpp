@@ -126,9 +126,9 @@ class Screen {
 
 template <class T>
 PM_INLINE T squared_distance(const T* a, const T* b, int dim) {
-  Vec<T> sums[1];
-  accumulate_rows<SumOfSquares>({a}, b, dim, sums);
-  return sum_across(sums[0])[0];
+  Vec<T> sums[1][1];
+  accumulate_rows<SumOfSquares>(a, b, dim, sums);
+  return sum_across(sums[0][0])[0];
 }
 
 // The measured candidates of kLanes<T> queries, as rows for their holder.
