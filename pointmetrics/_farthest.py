@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from pointmetrics import _farthest_twin, _kernels, _modes, _validate
+from pointmetrics import _backends, _farthest_twin, _kernels, _modes, _validate
+from pointmetrics._kernels import address
 from pointmetrics._operator import BatchOperator
 from pointmetrics._problem import MAX_SIZE, Lengths
 
@@ -78,8 +79,14 @@ def _kernel(
             [size] * clouds if lengths is None else lengths.tolist(),
         )
     indices = _new_indices(points, _validate.count(count, "count"))
-    starts = indices.new_full((clouds,), start) if starts is None else starts
-    _farthest_twin.sample(points, lengths, starts, indices)
+    if points.numel() and _backends.select(points)[0]:
+        batch = (points.data_ptr(), address(lengths), *points.shape)
+        _kernels.run(
+            "farthest_points", points, batch, address(starts), start, count, indices.data_ptr()
+        )
+    else:
+        starts = indices.new_full((clouds,), start) if starts is None else starts
+        _farthest_twin.sample(points, lengths, starts, indices)
     return indices, None
 
 

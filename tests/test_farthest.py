@@ -58,6 +58,10 @@ def test_any_size(searcher, size):
     assert_exact(points, 8)
 
 
+def test_large_clouds_on_the_path_that_is_chosen_for_them(backend):
+    assert_exact(backend.randn(2, 20_000, 3), 100, [20_000, 1000])
+
+
 def test_a_large_cloud_in_many_dimensions(searcher):
     points = searcher.tensor(torch.randint(2, (2, 2100, 70)))
     assert_exact(points[:1], 6, start=[2099])

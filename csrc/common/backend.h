@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "common/farthest.h"
 #include "common/problem.h"
 #include "common/spline.h"
 #include "common/transport.h"
@@ -54,6 +55,9 @@ void match(const Context&, const Matching<T>&);
 
 template <class T>
 void soft_match(const Context&, const SoftMatching<T>&);
+
+template <class T>
+void farthest_points(const Context&, const Sampling<T>&);
 
 template <class T>
 void spline_splat(const Context&, const Spline<T>&);

@@ -141,6 +141,15 @@ PYBIND11_MODULE(PM_MODULE, module) {
                });
              });
 
+  module.def("farthest_points", [](const ContextArgs& args, const CloudsArgs& clouds,
+                                   Address starts, int64_t start, int count, Address indices) {
+    run(args, [&](const Context& context, auto real) {
+      using T = decltype(real);
+      farthest_points(context, Sampling<T>{to_clouds<T>(clouds), at<int64_t>(starts), start, count,
+                                           at<int64_t>(indices)});
+    });
+  });
+
   module.def("spline",
              [](const ContextArgs& args, bool splat, Address points, int64_t count, int length,
                 int size, bool ball, int nodes, bool gradient, Address values, Address fields) {

@@ -5,6 +5,7 @@
 
 #include "common/backend.h"
 #include "cpu/quantized.h"
+#include "cpu/simd.h"
 
 namespace pm {
 
@@ -27,7 +28,9 @@ Path choose_path(const Search<T>& search, Path forced) {
   const double reuse = n * m / (n + m) * (search.queries[0] + search.queries[1]);
   const double candidates = search.queries[0] ? m : n;
   if (can_screen) {
-    const bool repays = dim >= kLongRow ? reuse >= 24 : reuse * dim >= 4096;
+    // Long rows are measured once for both directions, so a second one does not favour the screen.
+    const bool repays =
+        dim >= kLongRow ? n * m / (n + m) >= (dim < 256 ? 32 : 48) : reuse * dim >= 4096;
     return repays && candidates >= 4.0 * search.k ? Path::wide : Path::brute;
   }
   // Boxes rule out little until there are many points to each corner of one.
@@ -36,6 +39,14 @@ Path choose_path(const Search<T>& search, Path forced) {
       double(search.clouds[0].count + search.clouds[1].count) / (2 * search.pairs.count);
   const double needed = (search.k > 1 ? 100 : 300) * std::min(1.0, sorts_per_pair + 0.25);
   return prunes && reuse >= needed ? Path::tree : Path::brute;
+}
+
+// Whether farthest-point sampling repays a sort, and meets boxes that rule much out.
+template <class T>
+bool prunes_samples(int length, int dim, int picks, Path forced) {
+  if (forced == Path::tree || forced == Path::brute) return forced == Path::tree;
+  if (dim >= kMinQuantizedDim || picks < 6 * kLanes<T>) return false;
+  return length >= 96 * kLanes<T> << std::max(0, dim - 3) / 2;
 }
 
 // Below this many coordinates, waking other threads costs more than they save.

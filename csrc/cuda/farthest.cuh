@@ -1,0 +1,61 @@
+// What the sampling kernels share. Each block works on one cloud, and all its threads take part.
+#pragma once
+
+#include "cuda/scratch.cuh"
+#include "cuda/warp.cuh"
+
+namespace pm::cuda {
+
+// For clouds of up to kMostTreeAxes dimensions.
+template <class T>
+void sample_in_trees(const Context&, const Sampling<T>&);
+
+// kTaken is the only negative clearance, so greatest_measure orders it rightly too.
+template <class T>
+PM_DEVICE Candidate<T> warp_best(Candidate<T> mine) {
+  const T most = greatest_measure(mine.clearance);
+  return {most, warp_min(mine.clearance == most ? mine.index : kNoIndex)};
+}
+
+// Every thread gets the result. Consecutive calls must differ in the parity of `turn`: they then
+// write different rows, and one barrier is enough.
+template <class T>
+PM_DEVICE Candidate<T> block_best(Candidate<T> mine, int turn) {
+  __shared__ Candidate<T> of_warps[2][kWarp];
+  mine = warp_best(mine);
+  if (blockDim.x == kWarp) return mine;
+  if (lane_index() == 0) of_warps[turn & 1][warp_in_block()] = mine;
+  __syncthreads();
+  const bool present = lane_index() < int(blockDim.x) / kWarp;
+  return warp_best(present ? of_warps[turn & 1][lane_index()] : Candidate<T>::none());
+}
+
+// Writes the start and the missing samples of a cloud's row, and returns how many are not missing.
+template <class T>
+PM_DEVICE int open_row(const Sampling<T>& job, int64_t cloud, bool spoiled) {
+  const int picks = spoiled ? 0 : job.picks(cloud);
+  for (int slot = picks + threadIdx.x; slot < job.count; slot += blockDim.x) {
+    job.row(cloud)[slot] = -1;
+  }
+  if (picks > 0 && threadIdx.x == 0) job.row(cloud)[0] = job.start_of(cloud);
+  return picks;
+}
+
+template <class T>
+PM_DEVICE bool has_non_finite(const Clouds<T>& clouds, int64_t cloud) {
+  const T* values = clouds.cloud(cloud);
+  const int64_t count = int64_t(clouds.length(cloud)) * clouds.dim;
+  bool found = false;
+  for (int64_t i = threadIdx.x; i < count; i += blockDim.x) found |= !isfinite(values[i]);
+  return __syncthreads_or(found);
+}
+
+// Unused axes are 0, and add nothing to a sum.
+template <class T, int D>
+PM_DEVICE void read_point(const T* points, int dim, int index, T (&at)[D]) {
+  PM_UNROLL
+  for (int axis = 0; axis < D; ++axis)
+    at[axis] = axis < dim ? points[int64_t(index) * dim + axis] : 0;
+}
+
+}  // namespace pm::cuda
