@@ -7,7 +7,7 @@ import torch
 from oracle import assert_close, assert_same_function
 
 import pointmetrics as pm
-from pointmetrics import _kernels, _ops, _pairwise, _problem
+from pointmetrics import _backends, _kernels, _ops, _pairwise, _problem
 
 X_LENGTHS, Y_LENGTHS = [40, 3, 33], [70, 17]
 METRICS = [
@@ -67,6 +67,23 @@ def test_sets_of_long_rows_share_their_distances_between_directions(backend, k, 
     for side, direction in enumerate(["x_to_y", "y_to_x"]):
         alone = _ops.search(clouds, k, distance, direction)
         assert all(map(torch.equal, both.of(side), alone.of(side)))
+
+
+@pytest.mark.parametrize("backend", _backends.simd_levels(), indirect=True)
+@pytest.mark.parametrize(
+    ("metric", "options"),
+    [("gps_loss", {"k": 7}), ("chamfer", {"distance": "manhattan", "direction": "y_to_x"})],
+)
+def test_the_gradients_of_sets_of_features(backend, metric, options):
+    options = {"x_lengths": [9, 3, 8], "y_lengths": [11, 5], **options}
+    xs, ys = backend.randn(3, 9, 403), backend.randn(2, 11, 403)
+    ours = functools.partial(pm.pairwise, metric=metric, **options)
+    reference = functools.partial(one_by_one, getattr(oracle, metric), **options)
+    assert_same_function(ours, reference, xs, ys)
+    xs[1, 2, 0] = math.nan
+    ours(xs.requires_grad_(), ys.requires_grad_()).sum().backward()
+    assert xs.grad[1, :3].isnan().all() and ys.grad[0].isnan().all()
+    assert xs.grad[::2].isfinite().all() and not xs.grad[1, 3:].any()
 
 
 def test_a_symmetric_metric_costs_half(calls):

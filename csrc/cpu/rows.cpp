@@ -50,13 +50,12 @@ void measure_square(const T* queries, int rows, const T* candidates, int columns
   });
 }
 
-// Offers candidate `id` to `live` queries, whose spread measures lie `stride` apart.
-template <class T>
-void offer(KNearest<T>& holder, const Vec<T>* spread, int stride, int live, int id) {
+// Offers candidate `id` to a vector of queries, whose spread measures lie `Stride` apart.
+template <int Stride, class T>
+PM_INLINE void offer(KNearest<T>& holder, const Vec<T>* spread, int id) {
   Vec<T> sums[kLanes<T>];
   PM_UNROLL
-  for (int lane = 0; lane < kLanes<T>; ++lane)
-    sums[lane] = spread[std::min(lane, live - 1) * stride];
+  for (int lane = 0; lane < kLanes<T>; ++lane) sums[lane] = spread[lane * Stride];
   const Vec<T> measures = transposed_sums<T>(sums);
   if (holder.wants(measures, id)) holder.push(measures, splat<Int<T>>(id));
 }
@@ -77,18 +76,19 @@ void search_range(const T* own, int begin, int end, const T* candidates, int cou
   for (int start = 0; reverse && start < count; start += kLanes<T>)
     of_candidates.emplace_back(std::min(reverse->k, end)).clear();
 
+  // Lanes past a cloud's end take whatever is left here, and their results are dropped.
+  Vec<T> square[kLanes<T> * kLanes<T>] = {};
   for (int first = begin; first < end; first += kLanes<T>) {
     const int rows = std::min(kLanes<T>, end - first);
     holder.clear();
     for (int start = 0; start < count; start += kLanes<T>) {
       const int columns = std::min(kLanes<T>, count - start);
-      Vec<T> square[kLanes<T> * kLanes<T>];
       measure_square<Measure>(own + first * dim, rows, candidates + start * dim, columns, dim,
                               square);
       for (int column = 0; column < columns; ++column)
-        offer(holder, square + column, kLanes<T>, rows, start + column);
+        offer<kLanes<T>>(holder, square + column, start + column);
       for (int row = 0; reverse && row < rows; ++row)
-        offer(of_candidates[start / kLanes<T>], square + row * kLanes<T>, 1, columns, first + row);
+        offer<1>(of_candidates[start / kLanes<T>], square + row * kLanes<T>, first + row);
     }
     write(holder, first, end, results);
   }

@@ -7,12 +7,15 @@
 
 #include "common/distance.h"
 #include "cpu/parallel.h"
+#include "cpu/row_pulls.h"
 #include "cpu/tuning.h"
 
 namespace pm {
 namespace {
 
 constexpr int64_t kGrain = 16384;
+// From this dimension on, sorting the pulls of shared clouds by point repays itself.
+constexpr int kQueuedRow = 384;
 
 template <class T>
 struct Pulls {
@@ -69,12 +72,38 @@ struct Pulls {
 };
 
 template <class T>
+void find_strengths(const Search<T>& search, const Edges<T>& edges, const Slopes<T>& slopes,
+                    int64_t begin, int64_t end, T* __restrict values) {
+  const T* distances = search.neighbors[edges.side].distances + edges.start;
+  const int k = search.k;
+  const Distance distance = search.distance;
+  if (edges.ranks < k) std::fill(values + begin * k, values + end * k, T(0));
+  slopes(edges, begin, end, values);
+  for (int64_t edge = begin * k; edge < end * k; ++edge)
+    values[edge] = pull_strength(values[edge], distances[edge], distance);
+}
+
+// Hands the pulls of these edges on the cloud of `side` to `pulls`.
+template <class T>
+void queue_side(const Search<T>& search, const Edges<T>& edges, const Slopes<T>& slopes, int side,
+                RowPulls<T>& pulls) {
+  const Buffer<T> strengths(int64_t(edges.length) * search.k);
+  find_strengths(search, edges, slopes, 0, edges.length, strengths.data());
+  const T* others = search.clouds[1 - side].cloud(search.pairs.cloud(edges.pair, 1 - side));
+  const int64_t* indices = search.neighbors[edges.side].indices + edges.start;
+  const int64_t dim = search.clouds[0].dim;
+  for (int64_t row = 0; row < edges.length; ++row)
+    for (int64_t edge = row * search.k; edge < row * search.k + edges.ranks; ++edge)
+      side == edges.side ? pulls.add(row, others + indices[edge] * dim, strengths[edge])
+                         : pulls.add(indices[edge], others + row * dim, strengths[edge]);
+}
+
+template <class T>
 void add_side(const Search<T>& search, const Edges<T>& edges, const Slopes<T>& slopes, T* own,
               T* other, int threads) {
   const int side = edges.side, k = search.k;
   const Distance distance = search.distance;
   const Buffer<T> strengths(int64_t(edges.length) * k);
-  const T* distances = search.neighbors[side].distances + edges.start;
   const Pulls<T> pulls{search.clouds[side].cloud(search.pairs.cloud(edges.pair, side)),
                        search.clouds[1 - side].cloud(search.pairs.cloud(edges.pair, 1 - side)),
                        strengths.data(),
@@ -84,11 +113,7 @@ void add_side(const Search<T>& search, const Edges<T>& edges, const Slopes<T>& s
                        search.clouds[0].dim,
                        distance};
   parallel_ranges(threads, edges.length, 1024, [&](int64_t begin, int64_t end) {
-    T* __restrict values = strengths.data();
-    if (edges.ranks < k) std::fill(values + begin * k, values + end * k, T(0));
-    slopes(edges, begin, end, values);
-    for (int64_t edge = begin * k; edge < end * k; ++edge)
-      values[edge] = pull_strength(values[edge], distances[edge], distance);
+    find_strengths(search, edges, slopes, begin, end, strengths.data());
     if (own || threads == 1) pulls.add(begin, end, own, threads == 1 ? other : nullptr);
   });
   if (other && threads > 1)
@@ -116,20 +141,24 @@ void scatter(const Context& context, const Search<T>& search,
         [&](int64_t begin, int64_t end) { std::fill(target + begin, target + end, T(0)); });
     return target;
   };
-  const auto add_pair = [&](int64_t pair, T* const targets[2], int share) {
+  const auto add_pair = [&](int64_t pair, T* const targets[2], auto&& add_edges) {
     const bool nan = is_nan(pair);
     for (int side = 0; side < 2; ++side) {
       const Edges<T> edges(search, pair, side);
       if (nan && targets[side]) std::fill_n(targets[side], int64_t(edges.length) * dim, kNaN<T>);
-      if (!nan && search.queries[side] && edges.ranks)
-        add_side(search, edges, slopes, targets[side], targets[1 - side], share);
+      if (!nan && search.queries[side] && edges.ranks) add_edges(edges);
     }
+  };
+  const auto add_directly = [&](int64_t pair, T* const targets[2], int share) {
+    add_pair(pair, targets, [&](const Edges<T>& edges) {
+      add_side(search, edges, slopes, targets[edges.side], targets[1 - edges.side], share);
+    });
   };
 
   if (!search.pairs.table) {
     parallel_jobs(threads, search.pairs.count, split, [&](int64_t pair, int share) {
       T* const targets[2] = {cleared(0, pair, share), cleared(1, pair, share)};
-      add_pair(pair, targets, share);
+      add_directly(pair, targets, share);
     });
     return;
   }
@@ -142,7 +171,15 @@ void scatter(const Context& context, const Search<T>& search,
     parallel_jobs(threads, pairs_of.size(), split, [&](int64_t cloud, int share) {
       T* targets[2] = {};
       targets[side] = cleared(side, cloud, share);
-      for (const int64_t pair : pairs_of[cloud]) add_pair(pair, targets, share);
+      if (dim < kQueuedRow) {
+        for (const int64_t pair : pairs_of[cloud]) add_directly(pair, targets, share);
+        return;
+      }
+      RowPulls<T> pulls(search.clouds[side], cloud, targets[side], search.distance, share);
+      for (const int64_t pair : pairs_of[cloud])
+        add_pair(pair, targets,
+                 [&](const Edges<T>& edges) { queue_side(search, edges, slopes, side, pulls); });
+      pulls.flush();
     });
   }
 }
