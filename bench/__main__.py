@@ -41,7 +41,7 @@ def main() -> int:
     prefixes = tuple(options.cases or [""])
     cases = [case for name, case in CASES[device].items() if name.startswith(prefixes)]
     if options.list:
-        print("\n".join(f"{case.name:32}{' '.join(case.peers)}".rstrip() for case in cases))
+        print("\n".join(f"{case.name:34}{' '.join(case.peers)}".rstrip() for case in cases))
         return 0
     if device == "cuda" and not torch.cuda.is_available():
         parser.error("torch sees no GPU")

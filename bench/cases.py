@@ -66,13 +66,36 @@ def on_each_kind(name: str, work: str, batch: int, **fields: Any) -> list[Case]:
     ]
 
 
+def farthest(name: str, make: Callable[[], clouds.Clouds], count: int, **fields: Any) -> Case:
+    return Case(f"farthest-{name}-to-{count}", "farthest", make, options={"count": count}, **fields)
+
+
 TREES = ("pykdtree", "nanoflann", "ckdtree")
 DENSE = ("cdist", "faiss")
 BRUTE = ("cdist", "compiled", "keops", "chamferdist")
 EXACT_KNN = ("cdist", "compiled", "keops", "chamferdist", "flashlib")
+SAMPLERS = ("fpsample_kdline", "fpsample_kdtree", "fpsample_plain", "torch_fps")
 LOOSE = {"rtol": 0.1}
 
 GPS = Case("gps-backward-32x2048", "gps_backward", shapes(32), ("our_chamfer",))
+EPISODE = Case(
+    "episode-75x5x25-640d",
+    "episode",
+    partial(clouds.episode, 75, 5, 25, 640),
+    ("cdist", "matmul", "compiled"),
+    ratio=2,
+)
+# The keys of contenders/_drop_ins.py, which the NumPy peers must not import.
+DROP_IN_NAMES = (
+    *("pytorch3d-chamfer", "pytorch3d-knn", "pytorch3d-gather", "pytorch3d-farthest"),
+    *("kaolin-chamfer", "kaolin-sided", "kaolin-fscore", "chamfer3d", "pointr-l1", "pointr-l2"),
+    *("pointnet2-farthest", "pointnet2-three-nn", "pointnet2-grouping"),
+    *("msn", "pointflow-nn", "pointflow-match"),
+)
+DROP_INS = [
+    Case(f"drop-in-{name}", "drop_in", shapes(32), ("native",), {"name": name}, ratio=1 / 1.1)
+    for name in DROP_IN_NAMES
+]
 MEMORY = [
     Case("memory-chamfer-250k", "chamfer_backward", uniform(1, 250_000), measure_memory=True),
     Case(
@@ -110,6 +133,13 @@ CPU = [
     wide_knn(8, 2048, 256, 16, DENSE, ratio=2),
     wide_knn(2, 2048, 640, 16, DENSE, ratio=1),
     wide_knn(1000, 25, 640, 1, DENSE, ratio=1),
+    EPISODE,
+    # fpsample takes one cloud at a time, on one thread.
+    farthest("8x8192", shapes(8, 8192), 2048, peers=SAMPLERS, threads=1, ratio=2),
+    farthest("32x2048", shapes(32), 512, peers=SAMPLERS, threads=1),
+    farthest("lidar", clouds.lidar, 4096, peers=SAMPLERS[:2], threads=1),
+    farthest("1M", uniform(1, MILLION), 4096, peers=SAMPLERS[:1], threads=1),
+    *DROP_INS,
     replace(GPS, ratio=1 / 1.15),
     replace(GPS, name="gps-backward-8x16384", clouds=shapes(8, 16384), ratio=1 / 1.15),
     *MEMORY,
@@ -133,6 +163,11 @@ CUDA = [
     Case("knn32-1M", "knn", uniform(1, MILLION), ("ckdtree",), {"k": 32}, seconds=7e-3),
     wide_knn(32, 2048, 64, 20, EXACT_KNN, ratio=2),
     wide_knn(1000, 25, 640, 1, ("cdist",), ratio=None),
+    EPISODE,
+    farthest("32x8192", shapes(32, 8192), 2048, peers=("torch_fps",), ratio=2),
+    farthest("32x2048", shapes(32), 512, peers=("torch_fps",)),
+    farthest("lidar", clouds.lidar, 4096, peers=("torch_fps",)),
+    *DROP_INS,
     GPS,
     *MEMORY,
     Case("emd-16x16384", "emd", shapes(16, 16384)),  # shows how much of the card one pair uses
@@ -153,6 +188,8 @@ TOLERANCES = {
     "chamfer_matrix": 1e-4,
     "chamfer_backward": 2e-2,
     "knn": 1e-4,
+    "episode": 2e-2,
+    "farthest": 5e-2,  # of `spacing` in suite.py: another start gives other points
     "emd": 1.02e-2,
     "evaluate": 1.02e-2,
 }

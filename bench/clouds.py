@@ -9,7 +9,7 @@ import numpy as np
 
 
 class Clouds(NamedTuple):
-    """Two batches, each (B, N, D)."""
+    """Two batches, (B, N, D) each unless they meet all against all."""
 
     x: np.ndarray
     y: np.ndarray
@@ -29,6 +29,14 @@ def uniform(batch: int, points: int) -> Clouds:
 def features(batch: int, points: int, dim: int) -> Clouds:
     x, y = np.random.default_rng(0).standard_normal((2, batch, points, dim), np.float32)
     return Clouds(x, y, "Gaussian")
+
+
+def episode(queries: int, classes: int, points: int, dim: int) -> Clouds:
+    """Local features of unit length, as after a ReLU. Query i resembles class i % classes."""
+    noise, y, _ = features(queries, points, dim)
+    x, y = (np.maximum(side, 0) for side in (noise + y[np.arange(queries) % classes], y[:classes]))
+    x, y = (side / np.linalg.norm(side, axis=2, keepdims=True) for side in (x, y))
+    return Clouds(x, y, "rectified Gaussian")
 
 
 def shapes(batch: int, points: int) -> Clouds:

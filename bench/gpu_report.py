@@ -24,6 +24,7 @@ SANITIZERS = ("memcheck", "racecheck", "synccheck", "initcheck")
 BENCHMARKS = {
     "bench-search": ["chamfer", "knn", "gps", "memory", "matrix"],
     "bench-transport": ["emd", "evaluate"],
+    "bench-rest": ["farthest", "episode", "drop-in"],
 }
 TAIL = 60  # lines of a failed step's log that go in the report
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 from typing import Any
 from xml.etree import ElementTree
 
@@ -43,13 +44,16 @@ def run(
                 print(f"{contender} ({count} threads): {' '.join(names)}", file=sys.stderr)
                 job = dict(contender=contender, device=device, folder=folder, seconds=seconds)
                 for name, figures in run_suite(job | {"cases": names}, count).items():
+                    if rounds := figures.pop("our_rounds", None):  # taken in turns with these
+                        rows[name]["figures"][OURS] |= {"seconds": median(rounds), "rounds": rounds}
                     rows[name]["figures"][contender] = figures
     return list(rows.values())
 
 
 def stage(case: Case, folder: Path, threads: int) -> dict[str, Any]:
     x, y, source = case.clouds()
-    np.save(folder / f"{case.name}.clouds.npy", np.stack([x, y], dtype=np.float32))
+    x, y = (np.ascontiguousarray(side, np.float32) for side in (x, y))
+    np.savez(folder / f"{case.name}.clouds.npz", x=x, y=y)
     return {
         "case": case.name,
         "data": source,

@@ -20,16 +20,22 @@ JOB = json.loads(os.environ["POINTMETRICS_BENCH_JOB"])
 NAME, DEVICE, FOLDER = JOB["contender"], JOB["device"], Path(JOB["folder"])
 CONTENDER = CONTENDERS[NAME]
 SLOW = 2.0  # seconds; beside such a call, warming up does not matter
+FEWEST_TURNS = 7  # fewer cannot tell calls apart that differ by a tenth
 
 
-def prepare(case: Case) -> Callable[[], Any]:
-    work = getattr(importlib.import_module(f"bench.contenders.{NAME}"), case.work)
-    x, y = np.load(FOLDER / f"{case.name}.clouds.npy")
+def clouds_of(case: Case) -> tuple[np.ndarray, np.ndarray]:
+    with np.load(FOLDER / f"{case.name}.clouds.npz") as sides:
+        return sides["x"], sides["y"]
+
+
+def prepare(case: Case, contender: str, x: np.ndarray, y: np.ndarray) -> Callable[[], Any]:
+    work = getattr(importlib.import_module(f"bench.contenders.{contender}"), case.work)
     if not CONTENDER.tensors:
         return partial(work, x, y, **case.options)
     import torch
 
-    call = partial(work, *(torch.from_numpy(side).to(DEVICE) for side in (x, y)), **case.options)
+    # Copies, which torch aligns as it does a network's outputs.
+    call = partial(work, *(torch.tensor(side, device=DEVICE) for side in (x, y)), **case.options)
     if DEVICE == "cpu":
         return call
 
@@ -41,10 +47,20 @@ def prepare(case: Case) -> Callable[[], Any]:
     return finished
 
 
-def check(case: Case, result: Any) -> None:
+def spacing(cloud: np.ndarray, indices: np.ndarray) -> tuple[float, float]:
+    """How far a point can be from a sample, and how near two of the sample are."""
+    from scipy.spatial import cKDTree
+
+    tree = cKDTree(cloud[indices.astype(int)])
+    return tree.query(cloud)[0].max(), tree.query(tree.data, 2)[0][:, 1].min()
+
+
+def check(case: Case, x: np.ndarray, result: Any) -> None:
     """Our process runs first, and leaves its result for the peers to compare theirs with."""
     result = np.asarray(result.cpu() if hasattr(result, "cpu") else result, np.float64)
     assert np.isfinite(result).all(), "the result is not finite"
+    if case.work == "farthest":
+        result = np.array(list(map(spacing, x, result)))
     file = FOLDER / f"{case.name}.result.npy"
     if NAME == OURS:
         np.save(file, result)
@@ -59,20 +75,35 @@ def timed(call: Callable[[], Any]) -> tuple[Any, float]:
     return call(), time.perf_counter() - start
 
 
+def alternate(
+    benchmark: Any, call: Callable[[], Any], ours: Callable[[], Any], rounds: int
+) -> list[float]:
+    """Times `ours` before each round of `call`, so that whatever disturbs one disturbs both."""
+    ours()
+    times: list[float] = []
+    rounds = max(rounds, FEWEST_TURNS)
+    benchmark.pedantic(call, setup=lambda: times.append(timed(ours)[1]), rounds=rounds)
+    return times
+
+
 @pytest.mark.parametrize("name", JOB["cases"])
 def test_case(benchmark: Any, name: str) -> None:
     case = CASES[DEVICE][name]
-    call = prepare(case)
+    x, y = clouds_of(case)
+    call = prepare(case, NAME, x, y)
     notes = benchmark.extra_info
     if case.measure_memory and NAME == OURS:  # before any call has left scratch memory behind
         notes["peak_bytes"] = meters.peak_bytes(call, DEVICE)
     result, seconds = timed(call)
-    check(case, result)
+    check(case, x, result)
     del result
     if seconds < SLOW or CONTENDER.compiles:
         _, seconds = timed(call)
     rounds = int(np.clip(JOB["seconds"] / seconds, 3 if seconds < SLOW / 2 else 1, 1000))
 
+    if CONTENDER.alternates:
+        notes["our_rounds"] = alternate(benchmark, call, prepare(case, OURS, x, y), rounds)
+        return
     processor, wall = time.process_time(), time.perf_counter()
     benchmark.pedantic(call, rounds=rounds)
     notes["busy_threads"] = (time.process_time() - processor) / (time.perf_counter() - wall)

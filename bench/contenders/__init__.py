@@ -6,6 +6,9 @@ A function takes two batches and the case's options, and returns:
     chamfer_backward  the gradient of their mean with respect to x
     chamfer_matrix    that distance between every cloud of x and every cloud of y
     knn               the squared distances to the k nearest, having found their indices too
+    farthest          the indices of a farthest-point sample of each cloud of x
+    episode           the gradient of a few-shot loss under GPS, for queries x and classes y
+    drop_in           the first result of a call that `_drop_ins.py` names
     emd               each pair's mean Euclidean cost
     evaluate          MMD under EMD, having found COV and 1-NNA too
     train_step        the loss of a GDPNet training step on x
@@ -20,6 +23,7 @@ class Contender(NamedTuple):
     tensors: bool = True  # else it takes NumPy arrays, and its process never loads torch
     compiles: bool = False  # at the first call
     comparable: bool = True  # it computes what we do
+    alternates: bool = False  # it is ours too, and the two take turns in one process
     share: float = 1  # of the work that it does; its time is scaled up to the whole
 
 
@@ -37,7 +41,13 @@ CONTENDERS = {
     "pot": Contender("POT", "ot", tensors=False),
     "scipy_assignment": Contender("SciPy", "scipy", tensors=False),
     "plain_auction": Contender("50 auction rounds", "torch", compiles=True, comparable=False),
-    "our_chamfer": Contender("our Chamfer", "pointmetrics", comparable=False),
+    "fpsample_kdline": Contender("fpsample k-d line", "fpsample", tensors=False),
+    "fpsample_kdtree": Contender("fpsample k-d tree", "fpsample", tensors=False),
+    "fpsample_plain": Contender("fpsample plain", "fpsample", tensors=False),
+    "torch_fps": Contender("torch-fps", "torch_fps", compiles=True),
+    "matmul": Contender("matrix product", "torch"),
+    "our_chamfer": Contender("our Chamfer", "pointmetrics", comparable=False, alternates=True),
+    "native": Contender("native call", "pointmetrics", comparable=False, alternates=True),
     "direct_path": Contender("direct path (from 1/16)", "gdpnet", comparable=False, share=1 / 16),
     "every_pair": Contender("every pair", "pointmetrics"),
     "sampled_pairs": Contender(

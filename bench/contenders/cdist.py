@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from bench.contenders._tensors import chamfer_by_index, gradient
+from bench.contenders._tensors import chamfer_by_index, episode_gradient, gps_of_matrix, gradient
 
 
 def entries(x: Tensor) -> int:
@@ -39,3 +39,11 @@ def knn(x: Tensor, y: Tensor, k: int) -> Tensor:
         for rows in a.split(max(512, entries(x) // y.shape[1]), 1)
     ]
     return torch.cat(found).view(*x.shape[:2], k).square()
+
+
+def similarities(x: Tensor, y: Tensor) -> Tensor:
+    distances = torch.cdist(x.flatten(0, 1), y.flatten(0, 1))
+    return gps_of_matrix(distances.view(*x.shape[:2], *y.shape[:2]), power=2)
+
+
+episode = partial(episode_gradient, similarities)

@@ -5,7 +5,8 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from bench.contenders._tensors import chamfer_by_index, gradient
+from bench.contenders import matmul
+from bench.contenders._tensors import chamfer_by_index, episode_gradient, gradient
 
 compiled = partial(torch.compile, dynamic=False)
 
@@ -18,6 +19,7 @@ def squared(x: Tensor, y: Tensor) -> Tensor:
 mean_nearest = compiled(lambda x, y: squared(x, y).amin(2).mean(1))
 nearest = compiled(lambda x, y: squared(x, y).argmin(2))
 fused_chamfer = compiled(chamfer_by_index)
+episode = partial(episode_gradient, compiled(matmul.similarities))
 
 
 def chamfer(x: Tensor, y: Tensor) -> Tensor:

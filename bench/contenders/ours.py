@@ -5,12 +5,14 @@ from torch import Tensor
 
 import pointmetrics as pm
 from bench.contenders import _training
-from bench.contenders._tensors import gradient
+from bench.contenders._drop_ins import PAIRS
+from bench.contenders._tensors import episode_gradient, gradient
 
 chamfer = partial(pm.chamfer, reduction="none")
 chamfer_backward = partial(gradient, pm.chamfer)
 chamfer_matrix = pm.pairwise
 gps_backward = partial(gradient, pm.gps_loss)
+episode = partial(episode_gradient, partial(pm.pairwise, metric="gps", alpha=5, beta=2, delta=0))
 
 
 def chamfer_pool(x: Tensor, y: Tensor) -> Tensor:
@@ -19,6 +21,14 @@ def chamfer_pool(x: Tensor, y: Tensor) -> Tensor:
 
 def knn(x: Tensor, y: Tensor, k: int) -> Tensor:
     return pm.knn(x, y, k=k)[0]
+
+
+def farthest(x: Tensor, y: Tensor, count: int) -> Tensor:
+    return pm.farthest_points(x, count)
+
+
+def drop_in(x: Tensor, y: Tensor, name: str) -> Tensor:
+    return PAIRS[name].drop_in(x, y)
 
 
 def emd(x: Tensor, y: Tensor) -> Tensor:
