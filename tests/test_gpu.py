@@ -18,6 +18,7 @@ def step(x, y, lengths):
     alpha = x.new_full((2, 2), 1.5).requires_grad_()
     loss = pm.chamfer(x, y, x_lengths=lengths) + pm.gps_loss(x, y, alpha=alpha)
     loss = loss + pm.hausdorff(x, y) + pm.knn(x, y, 8).distances.mean() + pm.pairwise(x).sum()
+    loss = loss + pm.gather(x, pm.farthest_points(x, 40, lengths=lengths, start=1)).square().mean()
     return loss.detach(), *torch.autograd.grad(loss, (x, alpha))
 
 
