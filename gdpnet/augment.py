@@ -5,11 +5,14 @@ from torch import Tensor
 
 import pointmetrics as pm
 from gdpnet.settings import Settings
+from gdpnet.starts import into_ball, smooth_moves
 
 COARSE_GRID = 10
 # The most that a class's mean density may differ from its symmetric part, as a share of the
 # variance between its shapes.
 MOST_ASYMMETRY = 0.02
+# As shares of a distortion's stretch
+SHIFT, BEND = 0.3, 0.15
 
 
 def class_mirrors(
@@ -38,22 +41,34 @@ def augment(
 
     `mirrors` is (B, 3): the axes that may be flipped in each cloud.
     """
-    count, size, _ = clouds.shape
+    size = clouds.shape[1]
     if size < settings.points:
         raise ValueError(f"the clouds have {size} points, but settings.points is {settings.points}")
-
-    def signed_uniform() -> Tensor:
-        return 2 * torch.rand(count, 1, 3, generator=generator, device=clouds.device) - 1
-
     if size > settings.points:
         chosen = torch.randperm(size, generator=generator, device=clouds.device)[: settings.points]
         clouds = clouds[:, chosen]
     if settings.mirror_axes:
-        clouds = torch.where(mirrors[:, None] & (signed_uniform() < 0), -clouds, clouds)
-    if settings.stretch:
-        stretched = clouds * (settings.stretch * signed_uniform()).exp()
-        clouds = stretched * (_radii(clouds) / _radii(stretched).clamp_min(1e-12))
-    return clouds
+        clouds = torch.where(mirrors[:, None] & (_signed(clouds, generator) < 0), -clouds, clouds)
+    return _stretch(clouds, settings.stretch, generator) if settings.stretch else clouds
+
+
+def distort(clouds: Tensor, amount: float, generator: torch.Generator) -> Tensor:
+    """Changes that leave a cloud in its class, but that no generator should learn."""
+    if not amount:
+        return clouds
+    clouds = _stretch(clouds, amount, generator) + SHIFT * amount * _signed(clouds, generator)
+    clouds = clouds / _radii(clouds).clamp_min(1)
+    return into_ball(clouds + BEND * amount * smooth_moves(clouds, clouds.shape[1], generator))
+
+
+def _stretch(clouds: Tensor, amount: float, generator: torch.Generator) -> Tensor:
+    stretched = clouds * (amount * _signed(clouds, generator)).exp()
+    return stretched * (_radii(clouds) / _radii(stretched).clamp_min(1e-12))
+
+
+def _signed(clouds: Tensor, generator: torch.Generator) -> Tensor:
+    """Uniform from -1 to 1, for each axis of each cloud."""
+    return 2 * torch.rand(len(clouds), 1, 3, generator=generator, device=clouds.device) - 1
 
 
 def _radii(clouds: Tensor) -> Tensor:

@@ -120,9 +120,10 @@ def _score(
 ) -> Scores:
     drawn = np.random.default_rng(seed).permutation(len(pool))[: len(references)]
     points = min(pool.shape[1], references.shape[1])
+    samples, references = pool[torch.from_numpy(drawn), :points], references[:, :points]
     scores = pm.evaluate(
-        samples=pool[torch.from_numpy(drawn), :points],
-        references=references[:, :points],
+        samples=samples,
+        references=references,
         metrics=metrics,
         protocol=protocol,
         seed=seed,
@@ -132,6 +133,8 @@ def _score(
         distributed=False,
     )
     del scores["protocol"]
+    if "jsd" in scores and protocol == "standard":  # the grid of published tables, beside ours
+        scores["jsd_pointflow"] = pm.jsd(samples, references, protocol="pointflow", dim=3)
     return scores | {"samples": len(drawn), "references": len(references), "points": points}
 
 

@@ -19,6 +19,10 @@ class Affine(NamedTuple):
     def __call__(self, inputs: Tensor) -> Tensor:
         return nn.functional.linear(inputs.to(self.weight.dtype), self.weight, self.bias)
 
+    @property
+    def inputs(self) -> int:
+        return self.weight.shape[1]
+
     def to(self, dtype: torch.dtype) -> "Affine":
         return Affine(self.weight.to(dtype), self.bias.to(dtype))
 

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gdpnet.augment import augment, class_mirrors
+from gdpnet.augment import augment, class_mirrors, distort
 from gdpnet.layers import Statistics
 from gdpnet.model import GDPNet, RealPass
 from gdpnet.network import energy_of
-from gdpnet.optimizer import learning_rate, perturbed
+from gdpnet.optimizer import learning_rate, optimizers, perturbed
 from gdpnet.replay import ReplayBuffer
 from gdpnet.sampler import run_chains
 from gdpnet.settings import Settings
@@ -31,7 +31,7 @@ class _Inputs(NamedTuple):
 
     labels: Tensor
     fakes: Tensor | None
-    transport: tuple[Tensor, Pairs] | None
+    legs: Pairs | None
 
 
 class Learner:
@@ -78,9 +78,7 @@ class Learner:
             self.parts["averaged"] = self.final_model
         self.parts.to(self.device)
         self.weights = list(self.model.parameters())
-        self.optimizer = torch.optim.AdamW(
-            self.weights, settings.learning_rate, weight_decay=settings.weight_decay, fused=True
-        )
+        self.optimizers = optimizers(self.weights, settings, self.model.product_dtype())
 
     @torch.enable_grad()
     def step(self, points: Tensor, labels: Tensor) -> dict[str, float]:
@@ -92,9 +90,10 @@ class Learner:
         settings, generator = self.settings, self._next_generator()
         points, labels = self._checked(points, labels)
         real = augment(points, self.mirrors[labels], settings, generator)
-        first = self.model.real_pass(real)
+        seen = distort(real, settings.distortion, generator)
+        first = self.model.real_pass(seen)
 
-        fakes = transport = None
+        fakes = legs = None
         if settings.energy_weight:
             slots, fakes = self.buffer.draw(len(real), self.model.starts, generator)
             fakes = run_chains(first.network.frozen(), fakes, None, settings, generator)
@@ -103,9 +102,8 @@ class Learner:
             fresh = match_pairs(
                 real[:count], labels[:count], self.model.starts, settings, generator
             )
-            pairs = self.matchings.fill_up(fresh, len(real), generator)
-            transport = pairs.between(generator), pairs
-        inputs = _Inputs(labels, fakes, transport)
+            legs = self.matchings.fill_up(fresh, len(real), generator).legs(settings, generator)
+        inputs = _Inputs(labels, fakes, legs)
 
         gradients, terms = self._gradients(first, inputs)
         measured = first.measured
@@ -113,7 +111,7 @@ class Learner:
         if settings.sam_radius:
             self._average(gradients)
             with perturbed(self.weights, gradients, settings.sam_radius):
-                gradients, _ = self._gradients(self.model.real_pass(real), inputs)
+                gradients, _ = self._gradients(self.model.real_pass(seen), inputs)
         self._average([*gradients, *measured.values(), *terms.values()])
         terms["gradient_norm"] = nn.utils.get_total_norm(gradients)
         metrics = self._finite_metrics(terms, measured)
@@ -121,7 +119,7 @@ class Learner:
         metrics["learning_rate"] = self._update(gradients, measured)
         if fakes is not None:
             self.buffer.store(slots, fakes)
-        if transport is not None:
+        if legs is not None:
             self.matchings.store(fresh)
         return metrics
 
@@ -131,20 +129,22 @@ class Learner:
         The entries under "buffer." and "matchings." differ between ranks.
         """
         tensors = dict(self.parts.state_dict())
-        for index, moments in self.optimizer.state_dict()["state"].items():
-            tensors |= {f"optimizer.{index}.{name}": value for name, value in moments.items()}
+        for prefix, optimizer in self.optimizers.items():
+            for index, moments in optimizer.state_dict()["state"].items():
+                tensors |= {f"{prefix}.{index}.{name}": value for name, value in moments.items()}
         copies = {name: value.to("cpu", copy=True) for name, value in tensors.items()}
         return {**copies, "steps": self.steps, "draws": self.draws, "rate_scale": self.rate_scale}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         tensors = dict(state)
         counters = [tensors.pop(name) for name in ("steps", "draws", "rate_scale")]
-        moments: dict[int, dict[str, Tensor]] = {}
-        for key in [key for key in tensors if key.startswith("optimizer.")]:
-            _, index, name = key.split(".")
-            moments.setdefault(int(index), {})[name] = tensors.pop(key).clone()
+        for prefix, optimizer in self.optimizers.items():
+            moments: dict[int, dict[str, Tensor]] = {}
+            for key in [key for key in tensors if key.startswith(f"{prefix}.")]:
+                _, index, name = key.split(".")
+                moments.setdefault(int(index), {})[name] = tensors.pop(key).clone()
+            optimizer.load_state_dict({**optimizer.state_dict(), "state": moments})
         self.parts.load_state_dict(tensors)
-        self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": moments})
         self.steps, self.draws, self.rate_scale = counters
 
     def _checked(self, points: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
@@ -160,21 +160,24 @@ class Learner:
 
     def _gradients(self, real: RealPass, inputs: _Inputs) -> tuple[list[Tensor], dict[str, Tensor]]:
         settings, energies = self.settings, energy_of(real.logits)
-        loss = nn.functional.cross_entropy(
-            real.logits, inputs.labels, label_smoothing=settings.label_smoothing
-        )
+        cross_entropy = nn.CrossEntropyLoss(label_smoothing=settings.label_smoothing)
+        loss = cross_entropy(real.logits, inputs.labels)
         terms = {
             "cross_entropy": loss,
             "accuracy": (real.logits.argmax(1) == inputs.labels).to(loss.dtype).mean(),
             "real_energy": energies.mean(),
         }
+        if real.classifier_logits is not None:
+            loss = loss + cross_entropy(real.classifier_logits, inputs.labels)
         if inputs.fakes is not None:
             fake_energies = energy_of(real.network.logits(inputs.fakes))
             terms["fake_energy"] = fake_energies.mean()
             loss = loss + settings.energy_weight * (terms["real_energy"] - terms["fake_energy"])
             loss = loss + settings.energy_penalty * (energies**2 + fake_energies**2).mean()
-        if inputs.transport is not None:
-            terms["transport"] = transport_loss(real.network, *inputs.transport, settings)
+        if inputs.legs is not None:
+            # This term would smooth away the sharp features by which the classifier gains.
+            network = real.network.without_classifier()
+            terms["transport"] = transport_loss(network, inputs.legs, settings)
             loss = loss + settings.transport_weight * terms["transport"]
         gradients = [gradient.contiguous() for gradient in torch.autograd.grad(loss, self.weights)]
         return gradients, {name: term.detach() for name, term in {"loss": loss, **terms}.items()}
@@ -200,11 +203,12 @@ class Learner:
     @torch.no_grad()
     def _update(self, gradients: list[Tensor], measured: dict[Statistics, Tensor]) -> float:
         rate = self.rate_scale * learning_rate(self.settings, self.steps, self.steps_per_epoch)
-        self.optimizer.param_groups[0]["lr"] = rate
         for weight, gradient in zip(self.weights, gradients, strict=True):
             weight.grad = gradient
-        self.optimizer.step()
-        self.optimizer.zero_grad()
+        for optimizer in self.optimizers.values():
+            optimizer.param_groups[0]["lr"] = rate
+            optimizer.step()
+            optimizer.zero_grad()
         self.steps += 1
         # Both averages forget faster at first, so that their arbitrary start leaves no trace.
         for statistics, moments in measured.items():

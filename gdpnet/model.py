@@ -10,7 +10,7 @@ from torch import Tensor, nn
 import pointmetrics as pm
 from gdpnet.layers import Affine, Batch, Layer, Statistics
 from gdpnet.network import Network, energy_of
-from gdpnet.paths import DirectPath, GridPath, pool, splat
+from gdpnet.paths import DirectPath, GridPath, Stage, pool, splat
 from gdpnet.settings import Settings
 from gdpnet.starts import Starts
 
@@ -21,11 +21,19 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 # Bounds memory outside training.
 POINTS_PER_CHUNK = {"direct": 2**15, "grid": 2**18}
+# Under log_pooled the features start far down the sigmoid, where it is an exponential. The log of
+# their mean is then a soft maximum.
+SIGMOID_GAIN = 4.0
+LEAST_MEAN = 1e-8
+
+# From a layer, its input rows and their shares to the layer with its statistics folded in.
+Fold = Callable[[nn.Module, Tensor, Tensor | None], Affine]
 
 
 class RealPass(NamedTuple):
     network: Network  # under the real batch's statistics
     logits: Tensor
+    classifier_logits: Tensor | None
     measured: dict[Statistics, Tensor]
 
 
@@ -48,9 +56,18 @@ class GDPNet(nn.Module):
         self.starts = Starts(settings, class_count)
         nodes = pm.grid_nodes(settings.grid_size, ball=True)
         self.register_buffer("nodes", nodes, persistent=False)
-        point_widths = (2 * settings.frequencies or 3, *settings.point_widths)
-        head_widths = (point_widths[-1], *settings.head_widths)
+        *hidden_widths, head_inputs = settings.point_widths
+        features = sum(settings.classifier_widths[:1]) + head_inputs
+        point_widths = (2 * settings.frequencies or 3, *hidden_widths, features)
         normalize, standardize = settings.batch_norm, settings.standardize_pooled
+
+        def head(*widths: int) -> nn.ModuleList:
+            hidden = [
+                Layer(*pair, normalize=normalize, standardize=standardize and depth == 0)
+                for depth, pair in enumerate(pairwise(widths))
+            ]
+            return nn.ModuleList([*hidden, Layer(widths[-1], class_count)] if widths else [])
+
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(settings.seed)
             frequencies = settings.frequency_deviation * torch.randn(3, settings.frequencies)
@@ -58,11 +75,8 @@ class GDPNet(nn.Module):
             self.point_layers = nn.ModuleList(
                 Layer(*widths, normalize=normalize) for widths in pairwise(point_widths)
             )
-            self.head_layers = nn.ModuleList(
-                Layer(*widths, normalize=normalize, standardize=standardize and depth == 0)
-                for depth, widths in enumerate(pairwise(head_widths))
-            )
-            self.head_layers.append(Layer(head_widths[-1], class_count))
+            self.head_layers = head(head_inputs, *settings.head_widths)
+            self.classifier_layers = head(*settings.classifier_widths)
 
     def forward(self, clouds: Tensor) -> Tensor:
         clouds = self.checked(clouds)
@@ -111,45 +125,72 @@ class GDPNet(nn.Module):
 
     def _fold(self, real: Tensor | None) -> RealPass:
         """Runs the layers in turn, folding each one's statistics into it on the way."""
-        activation, dtype = ACTIVATIONS[self.settings.activation], self.product_dtype()
-        size, on_grid = self.settings.grid_size, self.settings.path == "grid"
+        activation, size = ACTIVATIONS[self.settings.activation], self.settings.grid_size
         measured: dict[Statistics, Tensor] = {}
         clouds = self.frequencies.new_empty(0, 1, 3) if real is None else real
 
-        def fold(layer: nn.Module, rows: Tensor, shares: Tensor | None = None) -> Affine:
+        def fold(layer: nn.Module, rows: Tensor, shares: Tensor | None) -> Affine:
             assert isinstance(layer, Layer)
             return layer.fold(None if real is None else Batch(rows, shares, measured))
 
-        if on_grid:
+        if on_grid := self.settings.path == "grid":
             counts = splat(clouds, size)
-            rows, shares = self.nodes, counts.mean(0) / clouds.shape[1]
+            stages, table = self._fold_points(fold, self.nodes, counts.mean(0) / clouds.shape[1])
+            pooled = pool(counts, table, clouds.shape[1])
         else:
-            rows, shares = clouds.flatten(0, 1), None
-        rows, point_layers = self._embed(rows), []
-        for layer in self.point_layers:
-            affine = fold(layer, rows, shares)
-            # Eight bits are too few for coordinates.
-            point_layers.append(affine if rows.shape[1] == 3 else affine.to(dtype))
-            rows = activation(point_layers[-1](rows))
+            stages, features = self._fold_points(fold, clouds.flatten(0, 1), None)
+            pooled = features.unflatten(0, clouds.shape[:2]).mean(1).to(clouds.dtype)
 
-        first, *others = self.head_layers
+        # Where the head begins with a linear layer, the grid path can fold it into its table.
+        head_layers = list(self.head_layers)
+        projection = None if self.settings.log_pooled else fold(head_layers.pop(0), pooled, None)
         path: DirectPath | GridPath
         if on_grid:
-            pooled = pool(counts, rows, clouds.shape[1])
-            projection = fold(first, pooled)
-            path = GridPath(size, rows, *projection)
+            path = GridPath(size, table, *projection or ())
         else:
-            pooled = rows.unflatten(0, clouds.shape[:2]).mean(1)
-            projection = fold(first, pooled)
-            path = DirectPath(self._embed, point_layers, activation, projection)
+            path = DirectPath(self._embed, stages, projection)
+        entry = activation if projection else _logarithm
+        rows = entry(projection(pooled) if projection else pooled)
 
-        rows, head = projection(pooled), []
-        for layer in others:
-            rows = activation(rows)
-            affine = fold(layer, rows)
-            head.append(affine if layer is others[-1] else affine.to(dtype))
-            rows = head[-1](rows)
-        return RealPass(Network(path, head, activation), rows, measured)
+        own = sum(self.settings.classifier_widths[:1])
+        head, logits = self._fold_head(fold, head_layers, rows[:, own:])
+        classifier, own_logits = self._fold_head(fold, list(self.classifier_layers), rows[:, :own])
+        network = Network(path, entry, head, classifier, activation)
+        if not classifier:
+            return RealPass(network, logits, None, measured)
+        return RealPass(network, logits + own_logits.log_softmax(1), own_logits, measured)
+
+    def _fold_points(
+        self, fold: Fold, points: Tensor, shares: Tensor | None
+    ) -> tuple[list[Stage], Tensor]:
+        rows, stages = self._embed(points), []
+        for layer in self.point_layers:
+            affine, activation = fold(layer, rows, shares), ACTIVATIONS[self.settings.activation]
+            # Eight bits are too few for coordinates.
+            affine = affine if rows.shape[1] == 3 else affine.to(self.product_dtype())
+            if self.settings.log_pooled and layer is self.point_layers[-1]:
+                affine = Affine(SIGMOID_GAIN * affine.weight, SIGMOID_GAIN * (affine.bias - 1))
+                activation = torch.sigmoid
+            stages.append((affine, activation))
+            rows = activation(affine(rows))
+        return stages, rows
+
+    def _fold_head(
+        self, fold: Fold, layers: list[nn.Module], rows: Tensor
+    ) -> tuple[list[Affine], Tensor]:
+        affines = []
+        for layer in layers:
+            affine, is_last = fold(layer, rows, None), layer is layers[-1]
+            # Standardising takes differences, for which eight bits are too few as well.
+            is_exact = is_last or (self.settings.log_pooled and layer is layers[0])
+            affines.append(affine if is_exact else affine.to(self.product_dtype()))
+            rows = affines[-1](rows)
+            rows = rows if is_last else ACTIVATIONS[self.settings.activation](rows)
+        return affines, rows
+
+
+def _logarithm(means: Tensor) -> Tensor:
+    return (means + LEAST_MEAN).log()
 
 
 def _has_bfloat16(device: torch.device) -> bool:

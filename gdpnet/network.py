@@ -1,7 +1,7 @@
 """The network with its weights and statistics fixed, in which clouds do not affect each other."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -18,7 +18,9 @@ def energy_of(logits: Tensor, labels: Tensor | None = None) -> Tensor:
 @dataclass(frozen=True)
 class Network:
     path: DirectPath | GridPath
-    head: list[Affine]  # the layers after z
+    entry: Callable[[Tensor], Tensor]  # from z to the heads' inputs
+    head: list[Affine]  # reads the last of those inputs
+    classifier: list[Affine]  # if there is one, it reads the first and adds log-probabilities
     activation: Callable[[Tensor], Tensor]
 
     def logits(self, clouds: Tensor) -> Tensor:
@@ -40,9 +42,21 @@ class Network:
 
     def frozen(self) -> "Network":
         """The same function cut off from the weights, arranged for many calls."""
-        return Network(self.path.frozen(), [layer.detach() for layer in self.head], self.activation)
+        head, classifier = ([a.detach() for a in part] for part in (self.head, self.classifier))
+        return replace(self, path=self.path.frozen(), head=head, classifier=classifier)
+
+    def without_classifier(self) -> "Network":
+        return replace(self, classifier=[])
 
     def _head(self, z: Tensor) -> Tensor:
-        for layer in self.head:
-            z = layer(self.activation(z))
-        return z
+        rows = self.entry(z)
+        logits = self._run(self.head, rows[:, -self.head[0].inputs :])
+        if self.classifier:
+            own = self._run(self.classifier, rows[:, : self.classifier[0].inputs])
+            logits = logits + own.log_softmax(1)
+        return logits
+
+    def _run(self, layers: list[Affine], rows: Tensor) -> Tensor:
+        for layer in layers[:-1]:
+            rows = self.activation(layer(rows))
+        return layers[-1](rows)

@@ -1,13 +1,72 @@
-"""The pieces of SAM over Adam: the worst nearby weights, and the learning rate."""
+"""The optimisers, the worst nearby weights of SAM, and the learning rate."""
 
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from gdpnet.settings import Settings
+
+MUON_MOMENTUM = 0.95
+MUON_LEAST_WIDTH = 32  # the layers on coordinates and on classes are left to Adam
+# Jordan et al. (2024): five rounds of this odd polynomial take all singular values to about 1.
+NEWTON_SCHULZ, NEWTON_SCHULZ_ROUNDS = (3.4445, -4.775, 2.0315), 5
+ADAM_STEP_RMS = 0.2  # Muon's steps are scaled to this, so that one rate serves both
+
+
+class Muon(torch.optim.Optimizer):
+    """Steps along the orthogonalised momentum of each matrix.
+
+    `torch.optim.Muon` does the same, but always in bfloat16, which a CPU without hardware for it
+    multiplies many times slower than float32.
+    """
+
+    def __init__(self, matrices: Sequence[Tensor], weight_decay: float, dtype: torch.dtype) -> None:
+        super().__init__(matrices, {"lr": 0.0, "weight_decay": weight_decay})
+        self.dtype = dtype
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        (group,) = self.param_groups
+        for matrix in group["params"]:
+            if not (state := self.state[matrix]):
+                state["momentum"] = torch.zeros_like(matrix)
+            momentum = state["momentum"].lerp_(matrix.grad, 1 - MUON_MOMENTUM)
+            step = _orthogonalized(matrix.grad.lerp(momentum, MUON_MOMENTUM).to(self.dtype))
+            matrix.mul_(1 - group["lr"] * group["weight_decay"])
+            matrix.sub_(step, alpha=group["lr"] * ADAM_STEP_RMS * math.sqrt(max(matrix.shape)))
+
+
+def _orthogonalized(matrix: Tensor) -> Tensor:
+    if matrix.shape[0] > matrix.shape[1]:
+        return _orthogonalized(matrix.T).T
+    linear, cubic, quintic = NEWTON_SCHULZ
+    matrix = matrix / matrix.norm().clamp_min(1e-7)
+    for _ in range(NEWTON_SCHULZ_ROUNDS):
+        gram = matrix @ matrix.T
+        matrix = matrix.addmm(
+            gram.addmm(gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear
+        )
+    return matrix
+
+
+def optimizers(
+    weights: Sequence[Tensor], settings: Settings, dtype: torch.dtype
+) -> dict[str, torch.optim.Optimizer]:
+    """Each under its state's name in a checkpoint. `dtype` is that of Muon's products."""
+
+    def is_muons(weight: Tensor) -> bool:
+        is_wide = weight.ndim == 2 and min(weight.shape) >= MUON_LEAST_WIDTH
+        return is_wide and settings.optimizer == "muon"
+
+    rest = [weight for weight in weights if not is_muons(weight)]
+    adam = torch.optim.AdamW(rest, weight_decay=settings.weight_decay, fused=True)
+    if matrices := list(filter(is_muons, weights)):
+        return {"optimizer": adam, "muon": Muon(matrices, settings.weight_decay, dtype)}
+    return {"optimizer": adam}
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The ways from clouds to z, the head's first linear layer on the mean of the point features."""
+"""The ways from clouds to z: the mean of the point features, or a linear map of that mean."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from gdpnet.layers import Affine
 
 # From a gradient with respect to z to the gradient with respect to the points.
 Pullback = Callable[[Tensor], Tensor]
+Stage = tuple[Affine, Callable[[Tensor], Tensor]]  # a layer and its activation
 
 
 @dataclass(frozen=True)
@@ -18,15 +19,15 @@ class DirectPath:
     """The specification: the point network runs on every point."""
 
     embed: Callable[[Tensor], Tensor]
-    layers: list[Affine]
-    activation: Callable[[Tensor], Tensor]
-    projection: Affine
+    layers: list[Stage]
+    projection: Affine | None
 
     def encode(self, clouds: Tensor) -> Tensor:
         features = self.embed(clouds)
-        for layer in self.layers:
-            features = self.activation(layer(features))
-        return self.projection(features.mean(1))
+        for layer, activation in self.layers:
+            features = activation(layer(features))
+        pooled = features.mean(1)
+        return pooled.to(clouds.dtype) if self.projection is None else self.projection(pooled)
 
     def linearize(self, clouds: Tensor) -> tuple[Tensor, Pullback]:
         differentiable = torch.is_grad_enabled()
@@ -36,8 +37,8 @@ class DirectPath:
         return z, lambda g: torch.autograd.grad(z, clouds, g, create_graph=differentiable)[0]
 
     def frozen(self) -> "DirectPath":
-        layers = [layer.detach() for layer in self.layers]
-        return DirectPath(self.embed, layers, self.activation, self.projection.detach())
+        layers = [(layer.detach(), activation) for layer, activation in self.layers]
+        return DirectPath(self.embed, layers, self.projection and self.projection.detach())
 
 
 @dataclass(frozen=True)
@@ -46,14 +47,14 @@ class GridPath:
 
     size: int
     table: Tensor  # (nodes, width)
-    weight: Tensor | None  # of the projection; None once it is folded into the table
-    bias: Tensor
+    weight: Tensor | None = None  # of the projection, until it is folded into the table
+    bias: Tensor | None = None
 
     def encode(self, clouds: Tensor) -> Tensor:
         pooled = pool(splat(clouds, self.size), self.table, clouds.shape[1])
-        if self.weight is None:
-            return pooled + self.bias
-        return torch.addmm(self.bias, pooled, self.weight.T)
+        if self.weight is not None:
+            return torch.nn.functional.linear(pooled, self.weight, self.bias)
+        return pooled if self.bias is None else pooled + self.bias
 
     def linearize(self, clouds: Tensor) -> tuple[Tensor, Pullback]:
         def pullback(g: Tensor) -> Tensor:
@@ -64,8 +65,10 @@ class GridPath:
         return self.encode(clouds), pullback
 
     def frozen(self) -> "GridPath":
-        table, bias = self.table.detach(), self.bias.detach()
-        weight = None if self.weight is None else self.weight.detach()
+        table = self.table.detach()
+        weight, bias = (
+            None if part is None else part.detach() for part in (self.weight, self.bias)
+        )
         if weight is not None and weight.shape[0] <= weight.shape[1]:
             table, weight = table @ weight.T.to(table.dtype), None
         return GridPath(self.size, table, weight, bias)

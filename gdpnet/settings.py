@@ -17,6 +17,8 @@ class Settings:
     activation: Literal["celu", "relu", "silu"] = "celu"
     batch_norm: bool = True
     standardize_pooled: bool = False
+    log_pooled: bool = False  # point features are sigmoids, and the head reads their means' logs
+    classifier_widths: tuple[int, ...] = ()  # a second head: its own point features, its layers
     frequencies: int = 0  # random Fourier features of the coordinates
     frequency_deviation: float = 6.0  # radians per unit length
 
@@ -28,6 +30,7 @@ class Settings:
     # Sampler
     points: int = 2048  # per training cloud; the step size refers to this count
     start: Literal["class", "shape"] = "class"  # whose Gaussian a chain starts from
+    start_bend: float = 0.0  # a smooth random displacement of that Gaussian, in its deviations
     chain_steps: int = 32
     step_size: float = 0.05
     noise: float = 0.0
@@ -43,6 +46,8 @@ class Settings:
     transport_weight: float = 0.0
     transport_loss: Literal["matched", "chamfer", "gps"] = "matched"
     transport_steps: float = 8.0
+    transport_reach: float = 1.0  # the share of the way that those steps should cover
+    transport_bend: float = 0.0  # start_bend, for the starts of this term
     match_rtol: float = 0.02
     fresh_matchings: int = 4  # solved per training step
     stored_matchings: int = 2048
@@ -50,10 +55,13 @@ class Settings:
     # Augmentation
     mirror_axes: tuple[int, ...] = ()  # flipped in half of the clouds of classes symmetric in it
     stretch: float = 0.0  # each axis is scaled by up to exp(+-stretch)
+    distortion: float = 0.0  # further stretching, shifting and bending that transport does not see
+    class_balance: float = 0.0  # 0 draws every shape equally often, and 1 every class
 
     # Optimiser
     epochs: int = 200
     batch_size: int = 128
+    optimizer: Literal["adam", "muon"] = "adam"  # of the weight matrices; Adam has the rest
     learning_rate: float = 0.01
     weight_decay: float = 0.0
     sam_radius: float = 0.05  # 0 is plain Adam
@@ -70,12 +78,16 @@ class Settings:
         for name in _POSITIVE:
             if getattr(self, name) == 0:
                 raise ValueError(f"{name} must be positive")
-        for name in ("restart_share", "label_smoothing", "average_decay", "decay_factor"):
+        for name in _SHARES:
             if getattr(self, name) > 1:
                 raise ValueError(f"{name} must be at most 1, not {getattr(self, name)}")
         for name in ("point_widths", "head_widths"):
             if min(getattr(self, name), default=0) == 0:
                 raise ValueError(f"{name} must hold one or more positive widths")
+        if 0 in self.classifier_widths:
+            raise ValueError("classifier_widths must hold positive widths, or none")
+        if self.classifier_widths and not self.log_pooled:
+            raise ValueError("classifier_widths needs log_pooled; make it empty for one head")
         if max(self.mirror_axes, default=0) > 2:
             raise ValueError(f"mirror_axes must be among 0, 1 and 2, not {self.mirror_axes}")
         if not 3 <= self.grid_size <= 256:
@@ -101,7 +113,11 @@ class Settings:
 _POSITIVE = (
     *("points", "step_size", "gradient_clip", "buffer_size", "transport_steps", "match_rtol"),
     *("fresh_matchings", "stored_matchings", "epochs", "batch_size", "learning_rate"),
-    "decay_epochs",
+    *("decay_epochs", "transport_reach"),
+)
+_SHARES = (
+    *("restart_share", "label_smoothing", "average_decay", "decay_factor", "transport_reach"),
+    "class_balance",
 )
 
 
@@ -125,25 +141,36 @@ def _checked(name: str, value: Any, kind: Any) -> Any:
 
 _PAPER = Settings()
 _DEFAULT = Settings(
-    point_widths=(256, 512),
-    head_widths=(512, 1024, 512),
+    point_widths=(192, 512),
+    head_widths=(512, 512, 512),
+    classifier_widths=(128, 256, 256),
     activation="silu",
     batch_norm=False,
     standardize_pooled=True,
-    frequencies=128,
+    log_pooled=True,
+    frequencies=96,
+    frequency_deviation=3.5,
+    grid_size=32,
     points=1024,
     start="shape",
-    step_size=0.1,
+    start_bend=0.35,
+    chain_steps=24,
+    step_size=0.075,
     noise=0.002,
     energy_weight=0.0,
     label_smoothing=0.1,
-    transport_weight=20.0,
+    transport_weight=10.0,
+    transport_steps=4.0,
+    transport_reach=0.25,
+    transport_bend=0.25,
     mirror_axes=(0, 1),
-    stretch=0.1,
+    stretch=0.15,
+    distortion=0.3,
+    class_balance=0.5,
     epochs=400,
-    batch_size=64,
-    learning_rate=0.002,
-    weight_decay=0.01,
+    optimizer="muon",
+    learning_rate=0.003,
+    weight_decay=0.05,
     sam_radius=0.0,
     schedule="cosine",
     average_decay=0.999,
@@ -154,16 +181,20 @@ PRESETS: Mapping[str, Settings] = {
     "demo": _DEFAULT.replace(
         point_widths=(128, 256),
         head_widths=(256, 256),
+        classifier_widths=(),
         frequencies=64,
         grid_size=24,
         points=512,
-        step_size=0.2,
-        fresh_matchings=4,
+        start_bend=0.0,
+        step_size=0.15,
+        transport_bend=0.0,
         stored_matchings=512,
         mirror_axes=(),
-        epochs=200,
+        stretch=0.1,
+        distortion=0.0,
+        class_balance=0.0,
+        epochs=150,
         batch_size=32,
-        learning_rate=0.003,
         warmup_steps=30,
         average_decay=0.99,
     ),

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 import pointmetrics as pm
 from gdpnet.network import Network
 from gdpnet.settings import Settings
-from gdpnet.starts import Starts, draw_gaussians, fit_gaussians
+from gdpnet.starts import Starts, bend, draw_gaussians, fit_gaussians
 
 
 class Pairs(NamedTuple):
@@ -18,32 +18,33 @@ class Pairs(NamedTuple):
     targets: Tensor
     labels: Tensor
 
-    def between(self, generator: torch.Generator) -> Tensor:
-        """For each pair, a cloud at a uniformly random place on the line from start to target."""
-        like = self.starts
-        times = torch.rand(len(like), 1, 1, generator=generator, device=like.device)
-        return torch.lerp(self.starts, self.targets, times.to(like.dtype))
+    def legs(self, settings: Settings, generator: torch.Generator) -> "Pairs":
+        """From a random place on each pair's line to the place `transport_reach` further on."""
+        starts = self.starts
+        if settings.transport_bend:
+            starts = bend(starts, fit_gaussians(starts), settings.transport_bend, generator)
+        begin = torch.rand(len(starts), 1, 1, generator=generator, device=starts.device).to(starts)
+        end = (begin + settings.transport_reach).clamp_max(1)
+        return Pairs(starts.lerp(self.targets, begin), starts.lerp(self.targets, end), self.labels)
 
 
 def match_pairs(
     real: Tensor, labels: Tensor, starts: Starts, settings: Settings, generator: torch.Generator
 ) -> Pairs:
-    if settings.start == "shape":
-        # The target's own Gaussian is that of a random training shape, as in sampling. Pairing
-        # them teaches a chain to keep its start's proportions, not to drift to the class mean.
-        clouds = draw_gaussians(fit_gaussians(real), real.shape[1], generator)
-    else:
-        clouds = starts.draw(labels, real.shape[1], generator)
+    # The target's own Gaussian is that of a random training shape, as in sampling. Pairing them
+    # teaches a chain to keep its start's proportions, not to drift to the class mean.
+    gaussians = fit_gaussians(real) if settings.start == "shape" else starts.pick(labels, generator)
+    clouds = draw_gaussians(gaussians, real.shape[1], generator)
     partners = pm.match(clouds, real, distance="squared", rtol=settings.match_rtol).indices
     return Pairs(clouds, pm.gather(real, partners), labels)
 
 
-def transport_loss(network: Network, clouds: Tensor, pairs: Pairs, settings: Settings) -> Tensor:
-    """The error after a long step from `clouds`, relative to that of not moving."""
-    gradient, _ = network.energy_gradient(clouds, pairs.labels)
-    landed = clouds - settings.transport_steps * settings.step_size * gradient
+def transport_loss(network: Network, legs: Pairs, settings: Settings) -> Tensor:
+    """The error after one long step along each leg, relative to that of not moving."""
+    gradient, _ = network.energy_gradient(legs.starts, legs.labels)
+    landed = legs.starts - settings.transport_steps * settings.step_size * gradient
     error = _ERRORS[settings.transport_loss]
-    return error(landed, pairs.targets) / error(clouds, pairs.targets).clamp_min(1e-12)
+    return error(landed, legs.targets) / error(legs.starts, legs.targets).clamp_min(1e-12)
 
 
 def _matched(clouds: Tensor, targets: Tensor) -> Tensor:

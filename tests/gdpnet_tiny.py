@@ -29,7 +29,8 @@ def ellipsoids(count=6, points=48, seed=0):
 
 
 def learner(preset="paper", *, rank=0, average=None, **changes):
-    settings = gdpnet.preset(preset, **TINY | changes)
+    second_head = {"classifier_widths": (8, 6)} if preset == "default" else {}
+    settings = gdpnet.preset(preset, **TINY | second_head | changes)
     return gdpnet.Learner(
         settings, *ellipsoids(), class_count=3, steps_per_epoch=2, rank=rank, average=average
     )

@@ -108,6 +108,9 @@ def test_evaluate_scores_fresh_chains_against_the_split(command, trained, data):
     for key in set(scores[0]) - {"protocol"}:
         expected = np.mean([one[key] for one in scores])
         assert fresh["classes"]["plate"][key] == pytest.approx(expected, rel=1e-3)
+    samples = (trained.sample("plate", 4, points=32, seed=seed) for seed in range(2))
+    expected = np.mean([pm.jsd(some, references, protocol="pointflow") for some in samples])
+    assert fresh["classes"]["plate"]["jsd_pointflow"] == pytest.approx(expected)
     assert fresh["mean"]["jsd"] == pytest.approx(
         np.mean([c["jsd"] for c in fresh["classes"].values()])
     )

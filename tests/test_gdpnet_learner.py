@@ -11,10 +11,12 @@ from gdpnet_tiny import differences, ellipsoids, learner
 
 import gdpnet
 import pointmetrics as pm
-from gdpnet.augment import augment, class_mirrors
-from gdpnet.transport import match_pairs, transport_loss
+from gdpnet.augment import augment, class_mirrors, distort
+from gdpnet.optimizer import Muon
+from gdpnet.transport import Pairs, match_pairs, transport_loss
 
 EVERYTHING = {"energy_weight": 1, "sam_radius": 0.05, "batch_norm": True, "frequencies": 4}
+EVERYTHING["point_widths"] = (32, 32)  # wide enough for Muon
 
 
 def test_resuming_equals_an_unbroken_run():
@@ -23,6 +25,7 @@ def test_resuming_equals_an_unbroken_run():
         unbroken.step(*ellipsoids(points=60, seed=seed))
     state, file = unbroken.state_dict(), io.BytesIO()
     assert all(isinstance(value, torch.Tensor | int | float) for value in state.values())
+    assert "muon.0.momentum" in state
     torch.save(state, file)
     file.seek(0)
     loaded = torch.load(file, weights_only=True)
@@ -94,14 +97,44 @@ def test_the_transport_loss_is_0_on_landing_and_1_at_rest(kind):
 
     class Straight:
         def __init__(self, share):
-            self.gain = share / (8 * settings.step_size)
+            self.gain = share / (settings.transport_steps * settings.step_size)
 
         def energy_gradient(self, clouds, labels):
-            return self.gain * (clouds - pairs.targets), None
+            return self.gain * (clouds - legs.targets), None
 
-    between = pairs.between(generator)
-    assert transport_loss(Straight(1), between, pairs, settings) < 1e-9
-    assert transport_loss(Straight(0), between, pairs, settings) == 1
+    legs = pairs.legs(settings, generator)
+    assert transport_loss(Straight(1), legs, settings) < 1e-9
+    assert transport_loss(Straight(0), legs, settings) == 1
+
+
+def test_a_leg_covers_its_reach_or_arrives():
+    pairs = Pairs(torch.zeros(200, 1, 3), torch.ones(200, 1, 3), torch.zeros(200))
+    settings = gdpnet.preset(transport_reach=0.25, transport_bend=0)
+    begin, end, _ = pairs.legs(settings, torch.Generator().manual_seed(0))
+    assert begin.min() < 0.05 and begin.max() > 0.95
+    torch.testing.assert_close(end, (begin + 0.25).clamp_max(1))
+
+
+@pytest.mark.parametrize("shape", [(40, 64), (64, 40)])
+def test_muon_steps_as_torchs_does(shape):
+    generator = torch.Generator().manual_seed(0)
+    start = torch.randn(shape, generator=generator)
+    ours, theirs = start.clone(), start.clone()
+    muon = Muon([ours], weight_decay=0.1, dtype=torch.float32)
+    muon.param_groups[0]["lr"] = 0.1
+    reference = torch.optim.Muon([theirs], lr=0.1, weight_decay=0.1, adjust_lr_fn="match_rms_adamw")
+    for _ in range(4):
+        ours.grad = theirs.grad = torch.randn(shape, generator=generator)
+        muon.step()
+        reference.step()
+    assert (ours - theirs).norm() < 0.03 * (theirs - start).norm()  # torch's is in bfloat16
+
+
+def test_distortion_keeps_clouds_in_the_ball_and_near_themselves():
+    clouds, generator = ellipsoids(60, 200)[0], torch.Generator().manual_seed(0)
+    distorted = distort(clouds, 0.3, generator)
+    moves = (distorted - clouds).norm(dim=2).mean(1)
+    assert distorted.norm(dim=2).max() <= 1 + 1e-6 and 0.05 < moves.min() < moves.max() < 0.35
 
 
 @pytest.mark.parametrize("kind", ["matched", "chamfer", "gps"])
@@ -114,7 +147,11 @@ def test_transport_teaches_chains_their_class(kind):
         taught.step(*ellipsoids(seed=seed))
     real, labels = ellipsoids(points=256, seed=1000)
     assert torch.equal(taught.final_model(real).argmax(1), labels)
-    starts, ends = (gdpnet.sample(taught.final_model, labels, 256, steps=k) for k in (0, 16))
+    generator = torch.Generator().manual_seed(0)
+    starts, ends = (
+        gdpnet.sample(taught.final_model, labels, 256, generator=generator, steps=steps)
+        for steps in (0, gdpnet.preset().chain_steps)
+    )
     assert pm.chamfer(ends, real) < 0.8 * pm.chamfer(starts, real)
 
 

@@ -8,6 +8,7 @@ from gdpnet_tiny import TINY, differences, ellipsoids, learner
 
 import gdpnet
 from gdpnet.sampler import run_chains
+from gdpnet.starts import bend, draw_gaussians, fit_gaussians
 
 
 def trained(preset="paper", **changes):
@@ -28,7 +29,7 @@ def outputs(model):
     clouds, labels = ellipsoids(seed=1)
     with torch.no_grad():
         gradient, _ = model.network().frozen().energy_gradient(clouds, labels)
-    network, logits, _ = model.real_pass(clouds)
+    network, logits, *_ = model.real_pass(clouds)
     loss = logits.square().mean() + 48 * network.energy_gradient(clouds, labels)[0].square().sum()
     by_weights = torch.autograd.grad(loss, list(model.parameters()))
     return model(clouds).detach(), gradient, torch.cat([g.flatten() for g in by_weights])
@@ -49,15 +50,17 @@ def test_the_grid_converges_to_the_direct_path(preset):
     assert found[2].max() < 0.03
 
 
+@pytest.mark.parametrize("preset", ["paper", "default"])
 @pytest.mark.parametrize("path", ["grid", "direct"])
-def test_bfloat16_products_stay_close(path):
-    model = trained(path=path)
+def test_bfloat16_products_stay_close(path, preset):
+    model = trained(preset, path=path)
     assert 0 < errors(variant(model, precision="bfloat16"), model)[:2].max() < 0.1
 
 
+@pytest.mark.parametrize("preset", ["paper", "default"])
 @pytest.mark.parametrize("path", ["grid", "direct"])
-def test_the_samplers_gradient_is_the_energys(path):
-    model, (clouds, labels) = trained(path=path), ellipsoids(seed=1)
+def test_the_samplers_gradient_is_the_energys(path, preset):
+    model, (clouds, labels) = trained(preset, path=path), ellipsoids(seed=1)
     for classes in (None, labels):
         (expected,) = torch.autograd.grad(
             model.energy(clouds.requires_grad_(), classes).sum(), clouds
@@ -65,6 +68,26 @@ def test_the_samplers_gradient_is_the_energys(path):
         with torch.no_grad():
             gradient, _ = model.network().frozen().energy_gradient(clouds.detach(), classes)
         torch.testing.assert_close(gradient, expected)
+
+
+@pytest.mark.parametrize("preset", ["paper", "default"])
+def test_the_real_pass_gives_its_networks_logits(preset):
+    clouds, _ = ellipsoids(seed=1)
+    real = trained(preset).real_pass(clouds)
+    torch.testing.assert_close(real.logits, real.network.logits(clouds))
+
+
+def test_a_bend_changes_a_starts_shape_but_not_its_gaussian():
+    generator = torch.Generator().manual_seed(0)
+    gaussians = torch.tensor([[0.1, 0, -0.1], [0.2, 0.05, 0], [0, 0.1, 0], [0, 0, 0.01]])[None]
+    clouds = draw_gaussians(gaussians, 20_000, generator)
+    bent, few = (
+        bend(some, gaussians, 0.4, generator.manual_seed(1)) for some in (clouds, clouds[:, :1])
+    )
+    moves = (bent - clouds) @ gaussians[0, 1:].inverse()
+    assert 0.3 < moves.square().mean().sqrt() < 0.45
+    torch.testing.assert_close(fit_gaussians(bent), gaussians, atol=0.015, rtol=0)
+    torch.testing.assert_close(few, bent[:, :1])
 
 
 def test_logits_ignore_the_order_of_points_and_the_rest_of_the_batch():
@@ -125,6 +148,8 @@ def test_settings_survive_json(name):
         ({"noise": float("nan")}, "noise must be finite"),
         ({"path": "mesh"}, "path must be one of"),
         ({"head_widths": []}, "one or more positive widths"),
+        ({"classifier_widths": [4, 4]}, "needs log_pooled"),
+        ({"transport_reach": 2}, "at most 1"),
         ({"buffer_size": 5}, "at least batch_size"),
     ],
 )

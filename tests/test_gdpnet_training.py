@@ -8,9 +8,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
-from gdpnet_runs import STEPS, TINY, assert_same_run, log, state, train, write_data
+from gdpnet_runs import STEPS, TINY, assert_same_run, clouds, log, state, train, write_data
 
 import gdpnet
 from gdpnet import checkpoint, learner
@@ -244,3 +245,20 @@ def test_two_ranks_share_batches_resume_and_roll_back_together(tmp_path, data, c
 
     assert train(tmp_path / "whole", data, TINY.replace(epochs=5), resume=True)["steps"] == 15
     assert "had 2 processes and now has 1" in caplog.text
+
+
+@pytest.mark.parametrize(("balance", "share"), [(0, 0.1), (0.5, 0.25), (1, 0.5)])
+def test_class_balance_sets_how_often_a_rare_class_is_drawn(tmp_path, monkeypatch, balance, share):
+    points, _ = clouds(1000, seed=0, points=16)
+    np.savez(tmp_path / "train.npz", points=points, labels=(np.arange(1000) < 100).astype(int))
+    drawn, step = [], gdpnet.Learner.step
+
+    def noting(learner, points, labels):
+        drawn.append(labels)
+        return step(learner, points, labels)
+
+    monkeypatch.setattr(gdpnet.Learner, "step", noting)
+    alone = {"energy_weight": 0, "transport_weight": 0}
+    settings = TINY.replace(class_balance=balance, batch_size=500, epochs=2, **alone)
+    train(tmp_path / "run", tmp_path, settings, validation=0)
+    assert torch.cat(drawn).double().mean() == pytest.approx(share, abs=0.03)

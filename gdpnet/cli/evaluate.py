@@ -15,6 +15,7 @@ ROWS = {"fresh": "Fresh chains", "buffer": "Buffer", "training_set": "Training S
 # Each column's heading, the factor that the paper multiplies it by, and its decimals.
 COLUMNS = {
     "jsd": ("JSD x10", 10, 3),
+    "jsd_pointflow": ("JSD, PointFlow x10", 10, 3),
     "mmd_cd": ("MMD-CD x100", 100, 3),
     "mmd_emd": ("MMD-EMD x10", 10, 3),
     "mmd_gps": ("MMD-GPS", 1, 4),

@@ -105,9 +105,13 @@ class Loop:
     def batch(self, step: int) -> Tensor:
         """This rank's share of the step's shapes."""
         epoch, position = divmod(step, self.steps_per_epoch)
-        order = np.random.default_rng([self.plan.settings.seed, epoch]).permutation(
-            len(self.points)
-        )
+        random = np.random.default_rng([self.plan.settings.seed, epoch])
+        if balance := self.plan.settings.class_balance:
+            labels = self.plan.train.labels.numpy()
+            chances = np.bincount(labels)[labels] ** -balance
+            order = random.choice(len(labels), len(labels), p=chances / chances.sum())
+        else:
+            order = random.permutation(len(self.points))
         whole = order[position * self.batch_size :][: self.batch_size]
         return torch.from_numpy(whole[self.ranks.rank :: self.ranks.size])
 
