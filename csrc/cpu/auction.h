@@ -1,8 +1,9 @@
 // One pair's epsilon-scaling auction, with no cost matrix.
 //
 //  1. Every bidder takes its nearest object. That settles near copies and collapsed clouds.
-//  2. An auction between the clouds' coarser versions, itself started this way, guesses the prices.
-//  3. Phases of bidding follow, each with a smaller epsilon, and each ending in a matching and a
+//  2. A small pair is finished exactly, by shortest paths.
+//  3. An auction between the clouds' coarser versions, itself started this way, guesses the prices.
+//  4. Phases of bidding follow, each with a smaller epsilon, and each ending in a matching and a
 //     lower bound. The best of either is kept, until they are close enough.
 #pragma once
 
@@ -41,6 +42,7 @@ class Auction {
   void run(bool may_guess) {
     const Bracket& known = solve_.known;
     take_favourites();
+    if (count_ <= kExactSize && !solve_.over()) seat_everyone();
     double epsilon = first_epsilon(known);
     if (may_guess && !solve_.over() && worth_guessing()) {
       const double blur = guess_prices();
@@ -63,6 +65,14 @@ class Auction {
 
  private:
   static constexpr int kCoarsening = 8;
+  static constexpr int kExactSize = 8 * kLanes<T>;
+
+  void seat_everyone() {
+    for (; !bidding_.waiting.empty() && !solve_.spent(); ++solve_.rounds) bidding_.seat_one();
+    const std::vector<int> objects = bidding_.completed();
+    record_matching(objects);
+    record_bound(take_discounts(bidding_, objects.data(), T(0)));
+  }
 
   void take_favourites() {
     bidding_.take_favourites();

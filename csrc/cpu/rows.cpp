@@ -12,19 +12,6 @@
 namespace pm {
 namespace {
 
-// Lane i of the result is the sum of the lanes of sums[i].
-template <class T, int Half = kLanes<T> / 2>
-PM_INLINE Vec<T> transposed_sums(Vec<T>* sums) {
-  const auto upper = (lane_numbers<T>() & Half) != 0;
-  PM_UNROLL
-  for (int i = 0; i < Half; ++i) {
-    const Vec<T> kept = upper ? sums[i + Half] : sums[i], passed = upper ? sums[i] : sums[i + Half];
-    sums[i] = kept + swap_lanes<Half>(passed, std::make_index_sequence<kLanes<T>>{});
-  }
-  if constexpr (Half > 1) return transposed_sums<T, Half / 2>(sums);
-  return sums[0];
-}
-
 // Calls body(first, width) for runs of `Width` items, and then for single ones.
 template <int Width, class Body>
 PM_INLINE void in_runs(int count, Body&& body) {

@@ -5,8 +5,8 @@
 
 namespace pm {
 
-// Adds up the differences of N queries from M candidates, lane by lane. `dim` is at least
-// kLanes<T>.
+// Adds up the differences of N queries from M candidates, lane by lane. A row shorter than a
+// vector is loaded together with what lies before it, which must be readable.
 template <class Measure, int N, int M, class T>
 PM_INLINE void accumulate_rows(const T* queries, const T* candidates, int64_t dim,
                                Vec<T> (&sums)[N][M]) {
@@ -27,6 +27,19 @@ PM_INLINE void accumulate_rows(const T* queries, const T* candidates, int64_t di
   each_difference(last, [&](Vec<T>& sum, Vec<T> d) { sum = Measure::first(fresh ? d : Vec<T>{}); });
   for (int64_t axis = 0; axis < last; axis += kLanes<T>)
     each_difference(axis, [](Vec<T>& sum, Vec<T> d) { sum = Measure::next(sum, d); });
+}
+
+// Lane i of the result is the sum of the lanes of sums[i].
+template <class T, int Half = kLanes<T> / 2>
+PM_INLINE Vec<T> transposed_sums(Vec<T>* sums) {
+  const auto upper = (lane_numbers<T>() & Half) != 0;
+  PM_UNROLL
+  for (int i = 0; i < Half; ++i) {
+    const Vec<T> kept = upper ? sums[i + Half] : sums[i], passed = upper ? sums[i] : sums[i + Half];
+    sums[i] = kept + swap_lanes<Half>(passed, std::make_index_sequence<kLanes<T>>{});
+  }
+  if constexpr (Half > 1) return transposed_sums<T, Half / 2>(sums);
+  return sums[0];
 }
 
 // Brute force with no copy of either cloud. Writes the first min(k, candidates) ranks of every

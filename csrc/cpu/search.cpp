@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "cpu/few.h"
 #include "cpu/parallel.h"
 #include "cpu/rows.h"
 #include "cpu/traversal.h"
@@ -18,28 +19,37 @@ struct Prepared {
   const T* points = nullptr;
   int length = 0;
   bool spoiled = false;
-  Tree<T> tree;  // empty unless the path uses tiles
+  bool unread = false;  // left to search_few, which checks the points as it goes
+  Tree<T> tree;         // empty unless the path uses tiles
 
   Prepared() = default;
-  Prepared(const Clouds<T>& clouds, int64_t cloud, Path path, int threads)
+  Prepared(const Clouds<T>& clouds, int64_t cloud, Path path, int threads, bool unread = false)
       : points(clouds.cloud(cloud)),
         length(clouds.length(cloud)),
-        spoiled(!clouds.possible(cloud) || !all_finite(points, int64_t(length) * clouds.dim)) {
+        spoiled(!clouds.possible(cloud)),
+        unread(unread) {
+    if (unread) return;
+    spoiled = spoiled || !all_finite(points, int64_t(length) * clouds.dim);
     if (!spoiled && uses_tiles(path, clouds.dim))
       tree = Tree<T>(points, length, clouds.dim, path == Path::tree, threads);
   }
 };
 
+// Returns false if a cloud that was unread turns out to be spoiled.
 template <class T>
-void search_clean_pair(const Search<T>& search, Path path, const Prepared<T>* const sides[2],
+bool search_clean_pair(const Search<T>& search, Path path, const Prepared<T>* const sides[2],
                        const Results<T> results[2], int threads) {
   const int dim = search.clouds[0].dim;
   const T* const points[2] = {sides[0]->points, sides[1]->points};
   const int lengths[2] = {sides[0]->length, sides[1]->length};
+  if (sides[1]->unread)
+    return search_few(points[0], lengths[0], points[1], lengths[1], dim, results[0], threads);
   std::optional<Quantized> quantized;
   if (path == Path::wide) quantized.emplace(points, lengths, dim, threads);
-  if (!uses_tiles(path, dim) && !(quantized && quantized->usable))
-    return search_rows(points, lengths, dim, search.queries, results, threads);
+  if (!uses_tiles(path, dim) && !(quantized && quantized->usable)) {
+    search_rows(points, lengths, dim, search.queries, results, threads);
+    return true;
+  }
   for (int side = 0; side < 2; ++side) {
     if (!search.queries[side]) continue;
     if (quantized)
@@ -47,6 +57,7 @@ void search_clean_pair(const Search<T>& search, Path path, const Prepared<T>* co
     else
       search_tiles(sides[side]->tree, sides[1 - side]->tree, results[side], threads);
   }
+  return true;
 }
 
 template <class T>
@@ -76,8 +87,11 @@ void search_pair(const Search<T>& search, Path path, int64_t pair,
                   : results[side].fill(0, length, found.lengths[1 - side], kInfinity<T>);
     found.distances[side] = results[side].distances;
   }
-  if (!found.spoiled && found.lengths[0] && found.lengths[1])
-    search_clean_pair(search, path, sides, results, threads);
+  if (!found.spoiled && found.lengths[0] && found.lengths[1] &&
+      !search_clean_pair(search, path, sides, results, threads)) {
+    found.spoiled = true;
+    results[0].fill(0, found.lengths[0], 0, kNaN<T>);
+  }
   if (receive) receive(found);
 }
 
@@ -96,11 +110,14 @@ void search_pairs(const Context& context, const Search<T>& search,
 
   if (!search.pairs.table) {
     parallel_jobs(threads, search.pairs.count, split, [&](int64_t pair, int share) {
+      const bool few = path == Path::brute && !search.queries[1] &&
+                       has_few_queries(x.length(pair), y.length(pair), x.dim, search.k);
       Prepared<T> prepared[2];
       // With two threads, a cloud each is the cheapest way to share the sorting.
       parallel_jobs(share, same ? 1 : 2, share > 2 || x.size > 2 * y.size || y.size > 2 * x.size,
                     [&](int side, int inner) {
-                      prepared[side] = Prepared<T>(search.clouds[side], pair, path, inner);
+                      prepared[side] =
+                          Prepared<T>(search.clouds[side], pair, path, inner, few && side);
                     });
       const Prepared<T>* const sides[2] = {&prepared[0], &prepared[!same]};
       search_pair(search, path, pair, sides, share, receive);

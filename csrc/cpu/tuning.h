@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "common/backend.h"
+#include "cpu/few.h"
 #include "cpu/quantized.h"
 #include "cpu/simd.h"
 
@@ -14,6 +15,30 @@ constexpr int kLongRow = 48;
 
 inline bool uses_tiles(Path path, int dim) {
   return path == Path::tree || (path == Path::brute && dim < kLongRow);
+}
+
+// Whether brute force should read the candidates once, for so few queries that their heaps cost
+// less than a second pass would.
+inline bool has_few_queries(int queries, int candidates, int dim, int k) {
+  return queries > 0 && queries <= std::clamp(dim / 2, 3, 32) && candidates >= std::max(256, k) &&
+         double(candidates) * dim >= 1536.0 * queries * k;
+}
+
+// Features often lie near a surface, where boxes prune however many coordinates there are. The
+// first and the last pair speak for the batch.
+template <class T>
+bool fills_few_dimensions(const Search<T>& search, double largest_share) {
+  const int side = !search.queries[0];
+  const Clouds<T>&own = search.clouds[side], &other = search.clouds[1 - side];
+  const int rank = std::max(search.k, 16);
+  if (6.0 * rank > largest_share * other.size) return false;  // not even on a surface
+  const auto fills_few = [&](int64_t pair) {
+    const int64_t a = search.pairs.cloud(pair, side), b = search.pairs.cloud(pair, 1 - side);
+    return share_in_reach(own.cloud(a), own.length(a), other.cloud(b), other.length(b), own.dim,
+                          rank) < largest_share;
+  };
+  const int64_t count = search.pairs.count;
+  return count && fills_few(0) && (count == 1 || fills_few(count - 1));
 }
 
 template <class T>
@@ -27,14 +52,16 @@ Path choose_path(const Search<T>& search, Path forced) {
   const double n = search.clouds[0].size, m = search.clouds[1].size;
   const double reuse = n * m / (n + m) * (search.queries[0] + search.queries[1]);
   const double candidates = search.queries[0] ? m : n;
+  // Boxes rule out little until there are many points to each corner of one.
+  const bool prunes = dim < kMinQuantizedDim && candidates >= std::max(160, 12 << dim);
+  const double largest_share = can_screen ? std::max(0.03, 3.2 / dim) : 0.6;
+  if (!prunes && reuse >= 750 && fills_few_dimensions(search, largest_share)) return Path::tree;
   if (can_screen) {
     // Long rows are measured once for both directions, so a second one does not favour the screen.
     const bool repays =
         dim >= kLongRow ? n * m / (n + m) >= (dim < 256 ? 32 : 48) : reuse * dim >= 4096;
     return repays && candidates >= 4.0 * search.k ? Path::wide : Path::brute;
   }
-  // Boxes rule out little until there are many points to each corner of one.
-  const bool prunes = dim < kMinQuantizedDim && candidates >= std::max(160, 12 << dim);
   const double sorts_per_pair =
       double(search.clouds[0].count + search.clouds[1].count) / (2 * search.pairs.count);
   const double needed = (search.k > 1 ? 100 : 300) * std::min(1.0, sorts_per_pair + 0.25);
