@@ -1,7 +1,7 @@
 // Clouds as the auction reads them: along a Hilbert curve, in tiles of one warp, each with a box.
 //
-// Unlike the search's trees, the order depends on the cloud alone and never on its batch. It has
-// to: the order decides which of the certified matchings comes out.
+// The curve's grid has a fixed size, so that a cloud's order never depends on its batch: the order
+// decides which of the certified matchings comes out.
 #pragma once
 
 #include "cuda/match_fold.cuh"
@@ -45,7 +45,7 @@ struct AuctionCloud {
 template <class T>
 struct AuctionClouds {
   AuctionCloud<T> first;
-  bool* spoiled;  // (count): such a cloud is not laid out
+  int* spoiled;  // (count)
 
   PM_INLINE AuctionCloud<T> cloud(int64_t index) const {
     const int64_t before = index * first.padded;
@@ -56,6 +56,7 @@ struct AuctionClouds {
 };
 
 template <class T>
-AuctionClouds<T> lay_out_for_auction(const Context&, Scratch&, const Clouds<T>&);
+void lay_out_for_auction(const Context&, Scratch&, const Clouds<T> (&sides)[2],
+                         AuctionClouds<T> (&laid_out)[2]);
 
 }  // namespace pm::cuda

@@ -11,8 +11,9 @@
 
 namespace pm::cuda {
 
-// One instruction in float. It is off by at most two roundings, or too low after an underflow, and
-// distance_error() has room for that.
+// One instruction in float. The PTX manual bounds its relative error by 2^-23, or two roundings,
+// and the sum under the root brings (dim + 2) / 2: within the dim + 3 of distance_error(). Flushing
+// a subnormal sum only lowers a value, which keeps a lower bound true.
 PM_DEVICE double quick_sqrt(double value) { return ::sqrt(value); }
 PM_DEVICE float quick_sqrt(float value) {
 #ifdef __CUDA_ARCH__

@@ -229,10 +229,7 @@ void solve(const Context& context, const Matching<T>& problem) {
   Scratch scratch(context);
   Job<T> job{problem};
   const Clouds<T>&x = problem.clouds[0], &y = problem.clouds[1];
-  const bool same =
-      x.points == y.points && x.lengths == y.lengths && x.count == y.count && x.size == y.size;
-  job.sorted[0] = lay_out_for_auction(context, scratch, x);
-  job.sorted[1] = same ? job.sorted[0] : lay_out_for_auction(context, scratch, y);
+  lay_out_for_auction(context, scratch, problem.clouds, job.sorted);
   job.tallies = scratch.take<Tally>(pairs);
   job.most_points = std::min(x.size, y.size);
   launch(context, prepare<T>, {pairs, kSpreadThreads}, job);

@@ -2,6 +2,7 @@
 #include <iterator>
 #include <sstream>
 
+#include "cuda/order.cuh"
 #include "cuda/paths.cuh"
 
 #ifndef PM_CUDA_TARGETS
@@ -52,7 +53,7 @@ Task<T> inspect(const Context& context, Scratch& scratch, const Search<T>& searc
   const auto slices = [](const Clouds<T>& clouds) {
     return std::max<int64_t>(1, ceil_div(int64_t(clouds.size) * clouds.dim, kInspected));
   };
-  const int64_t y_count = sides_coincide(search) ? 0 : y.count;
+  const int64_t y_count = coincide(x, y) ? 0 : y.count;
   int* const flags = scratch.take<int>(x.count + y_count);
   fill_bytes(context, flags, 0, (x.count + y_count) * sizeof(int));
   launch(context, mark_spoiled<T>, {x.count * slices(x) + y_count * slices(y), kThreads}, search,

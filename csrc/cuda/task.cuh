@@ -108,11 +108,4 @@ struct Tiling {
   }
 };
 
-// Both sides hold the very same clouds, as in a search of a set against itself.
-template <class T>
-bool sides_coincide(const Search<T>& search) {
-  const auto& [x, y] = search.clouds;
-  return x.points == y.points && x.lengths == y.lengths && x.count == y.count && x.size == y.size;
-}
-
 }  // namespace pm::cuda

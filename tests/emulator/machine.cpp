@@ -55,7 +55,7 @@ int started;  // how many fibers are parked between two threads
 Warp warps[kMostThreads / 32];
 unsigned ready_warps;
 int living;
-int64_t idle_steps;
+int64_t idle_steps, warp_operations;
 Barrier block_barrier;
 const std::function<void()>* running_kernel;
 SharedMemory* shared;
@@ -123,6 +123,7 @@ void try_collective(int number, int lane) {
     if (warp.operations[other] != warp.operations[lane]) return;
   }
   warp.operations[lane](warp.lanes, present);
+  ++warp_operations;
   warp.collecting &= ~present;
   wake(number, present);
 }
@@ -181,7 +182,7 @@ void launch(int64_t blocks, int threads, size_t shared_bytes, const std::functio
   follow_seed();
   dice = generator();
   SharedMemory memory(shared_bytes, generator);
-  shared = &memory, running_kernel = &kernel;
+  shared = &memory, running_kernel = &kernel, warp_operations = 0;
   grid_size = {unsigned(blocks), 1, 1}, block_size = {unsigned(threads), 1, 1};
 
   std::vector<unsigned> order(blocks);
@@ -193,6 +194,9 @@ void launch(int64_t blocks, int threads, size_t shared_bytes, const std::functio
     if (block == order[0]) require_shared(shared_bytes + memory.find_static_use());
     require(!memory.overrun(), "a block wrote past its dynamic shared memory");
     memory.poison_again();
+  }
+  if (const char* path = getenv("POINTMETRICS_EMULATOR_WORK")) {
+    std::ofstream(path, std::ios::app) << warp_operations << '\n';
   }
 }
 

@@ -15,6 +15,7 @@ struct Index {
 extern Index thread_index, block_index, block_size, grid_size;
 
 // Runs `kernel` once per thread. Throws std::runtime_error where a card would fail or hang.
+// Adds its count of warp operations to the file that POINTMETRICS_EMULATOR_WORK names, if any.
 void launch(int64_t blocks, int threads, size_t shared_bytes, const std::function<void()>& kernel);
 
 // Checks the kernel's __launch_bounds__, and adds its offset in its library to the file that
