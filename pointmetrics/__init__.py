@@ -7,8 +7,9 @@ from pointmetrics._chamfer import chamfer, fscore, hausdorff
 from pointmetrics._emd import emd, match
 from pointmetrics._farthest import farthest_points
 from pointmetrics._fit import fit_gumbel
+from pointmetrics._gather import gather
 from pointmetrics._gps import gps, gps_loss
-from pointmetrics._knn import gather, knn, nearest
+from pointmetrics._knn import knn, nearest
 from pointmetrics._pairwise import pairwise
 from pointmetrics._robust import density_aware_chamfer, hyperbolic_chamfer
 from pointmetrics._spline import grid_nodes, interpolate, splat

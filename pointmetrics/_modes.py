@@ -49,8 +49,11 @@ def bare_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
 
 
 def readable(tensor: Tensor) -> bool:
-    """Whether its values can be looked at without waiting for a device or breaking a graph."""
-    return tensor.is_cpu and not torch.compiler.is_compiling() and not _subclass_like(tensor)
+    """Whether its values can be looked at without waiting for a device, breaking a graph, or
+    leaving in a trace a branch that only these values take."""
+    if not tensor.is_cpu or torch.compiler.is_compiling():
+        return False
+    return not (_subclass_like(tensor) or torch._C._is_tracing())
 
 
 def legacy_batched(tensor: Tensor) -> bool:

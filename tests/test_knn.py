@@ -265,6 +265,21 @@ def test_gather():
     assert values.grad.tolist() == [[[0, 0], [1, 1], [2, 2]]]
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("least", [-1, 0])
+def test_gather_is_the_same_when_it_cannot_look_at_the_indices(least):
+    values, indices = torch.randn(3, 2, 7).mT.requires_grad_(), torch.randint(least, 7, (3, 9, 4))
+    traced = torch.jit.trace(pm.gather, (values, indices.relu()))
+    upstream, eager = torch.randn(3, 9, 4, 2), pm.gather(values, indices)
+    for other in (traced(values, indices), torch.vmap(pm.gather)(values, indices)):
+        assert torch.equal(other, eager)
+        gradients = (
+            torch.autograd.grad(rows, values, upstream, retain_graph=True)
+            for rows in (other, eager)
+        )
+        torch.testing.assert_close(*gradients)
+
+
 def test_gather_takes_labels():
     labels, indices = torch.tensor([7, 8, 9]), torch.tensor([[2, -1], [1, 2]])
     assert pm.gather(labels, indices).tolist() == [[9, 0], [8, 9]]

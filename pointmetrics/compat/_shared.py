@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from pointmetrics import _chamfer, _knn, _modes, _validate
+from pointmetrics import _chamfer, _gather, _knn, _modes, _validate
 from pointmetrics._problem import QUERYING_SIDES, Direction, Distance, Neighbors
 
 
@@ -56,6 +56,6 @@ def repeats(points: Tensor, sample: Tensor) -> Tensor:
     Once a cloud has no new positions left, `farthest_points` takes its unchosen duplicates, while
     the originals return one index over and over.
     """
-    chosen = _knn.gather(points.detach(), sample)
+    chosen = _gather.gather(points.detach(), sample)
     firsts = _knn.knn(chosen, chosen, dim=chosen.shape[2]).indices.squeeze(2)
     return firsts != torch.arange(sample.shape[1], device=sample.device)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from pointmetrics import _ops, _validate
 from pointmetrics._chamfer import chamfer_of_pairs
-from pointmetrics._knn import gather
+from pointmetrics._gather import gather
 from pointmetrics._problem import QUERYING_SIDES, Clouds, Neighbors
 from pointmetrics.compat import _shared
 from pointmetrics.compat.pytorch3d._rules import all_reach, distance_of, missing_slots

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from pointmetrics import _modes, _ops, _validate
 from pointmetrics._farthest import farthest_points
-from pointmetrics._knn import gather
+from pointmetrics._gather import gather
 from pointmetrics._problem import Clouds
 from pointmetrics.compat import _shared
 from pointmetrics.compat.pytorch3d._rules import distance_of, missing_ranks, missing_slots
