@@ -1,32 +1,16 @@
 """The rows of the table: what is timed, on which clouds, against whom, and the target."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from bench import clouds
+from bench.case import Case
+from bench.sweep import SWEEP, odd
 
 OURS = "ours"
 MILLION = 1_000_000
-
-
-@dataclass(frozen=True)
-class Case:
-    name: str
-    work: str  # the name of a function that each contender has
-    clouds: Callable[[], clouds.Clouds]
-    peers: tuple[str, ...] = ()  # modules of bench.contenders; hopelessly slow ones are left out
-    options: dict[str, Any] = field(default_factory=dict)
-    threads: int | None = None  # None: those of the run
-
-    # Targets.
-    ratio: float | None = None  # at least: the fastest peer's time over ours
-    seconds: float | None = None  # at most, as are the rest
-    kernel_seconds: float | None = None
-    megabytes: float | None = None
-
-    measure_memory: bool = False
 
 
 def shapes(batch: int, points: int = 2048) -> Callable[[], clouds.Clouds]:
@@ -46,14 +30,9 @@ def wide_knn(
 
 def hard_chamfer(peers: tuple[str, ...], batch: int, points: int) -> list[Case]:
     """Clouds that work against pruning."""
-    kinds = {
-        "collapsed": clouds.collapsed,
-        "outliers": clouds.with_outliers,
-        "duplicates": clouds.with_duplicates,
-    }
     return [
-        Case(f"chamfer-{batch}x{points}-{name}", "chamfer", partial(make, batch, points), peers)
-        for name, make in kinds.items()
+        Case(f"chamfer-{batch}x{points}-{kind}", "chamfer", odd(kind, batch, points), peers)
+        for kind in ("collapsed", "outliers", "duplicates", "clusters")
     ]
 
 
@@ -124,7 +103,6 @@ CPU = [
     Case("chamfer-8x16384", "chamfer", shapes(8, 16384), TREES, ratio=8),
     Case("chamfer-lidar", "chamfer", clouds.lidar, TREES, ratio=8),
     Case("chamfer-1M", "chamfer", uniform(1, MILLION), TREES, ratio=8),
-    *hard_chamfer(TREES, 4, 8192),
     Case("knn16-32x2048", "knn", shapes(32), TREES, {"k": 16}, ratio=4),
     Case("knn16-8x16384", "knn", shapes(8, 16384), TREES, {"k": 16}, ratio=4),
     Case("knn16-lidar", "knn", clouds.lidar, TREES, {"k": 16}, ratio=4),
@@ -150,6 +128,7 @@ CPU = [
     *on_each_kind("matrix-chamfer-100x100", "chamfer_matrix", 100, peers=("pykdtree",), ratio=15),
     replace(GDPNET, ratio=30, megabytes=8000),
     replace(GDPNET, name="gdpnet-step-float32", options={"precision": "float32"}, ratio=30),
+    *SWEEP,
 ]
 
 CUDA = [

@@ -76,25 +76,6 @@ def synthetic_chair(points: int, random: np.random.Generator) -> np.ndarray:
     return np.array(centres)[box] + inside * halves[box]
 
 
-def collapsed(batch: int, points: int) -> Clouds:
-    """An untrained network's output against its targets."""
-    x, y, source = shapes(batch, points)
-    return Clouds(x * 1e-3, y, source)
-
-
-def with_outliers(batch: int, points: int) -> Clouds:
-    x, y, source = shapes(batch, points)
-    x[:, 0], y[:, 0] = 1e4, 1e4
-    return Clouds(x, y, source)
-
-
-def with_duplicates(batch: int, points: int) -> Clouds:
-    """Half of every cloud is one point, as after padding with zeros."""
-    x, y, source = shapes(batch, points)
-    x[:, ::2], y[:, ::2] = 0, 0
-    return Clouds(x, y, source)
-
-
 def lidar(batch: int = 1, points: int | None = None) -> Clouds:
     """A frame against itself half a metre on, turned by a degree, with 2 cm of noise.
 

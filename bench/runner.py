@@ -13,7 +13,8 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from bench.cases import OURS, Case
+from bench.case import Case
+from bench.cases import OURS
 from bench.contenders import CONTENDERS
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -50,9 +51,17 @@ def run(
     return list(rows.values())
 
 
+def rounded(points: np.ndarray, dtype: str) -> np.ndarray:
+    if dtype != "bfloat16":
+        return np.ascontiguousarray(points, dtype)
+    import torch
+
+    return torch.tensor(points).bfloat16().float().contiguous().numpy()
+
+
 def stage(case: Case, folder: Path, threads: int) -> dict[str, Any]:
     x, y, source = case.clouds()
-    x, y = (np.ascontiguousarray(side, np.float32) for side in (x, y))
+    x, y = (rounded(side, case.dtype) for side in (x, y))
     np.savez(folder / f"{case.name}.clouds.npz", x=x, y=y)
     return {
         "case": case.name,

@@ -13,7 +13,8 @@ import numpy as np
 import pytest
 
 from bench import meters
-from bench.cases import CASES, OURS, TOLERANCES, Case
+from bench.case import Case
+from bench.cases import CASES, OURS, TOLERANCES
 from bench.contenders import CONTENDERS
 
 JOB = json.loads(os.environ["POINTMETRICS_BENCH_JOB"])
@@ -35,7 +36,8 @@ def prepare(case: Case, contender: str, x: np.ndarray, y: np.ndarray) -> Callabl
     import torch
 
     # Copies, which torch aligns as it does a network's outputs.
-    call = partial(work, *(torch.tensor(side, device=DEVICE) for side in (x, y)), **case.options)
+    sides = (torch.tensor(side, dtype=getattr(torch, case.dtype), device=DEVICE) for side in (x, y))
+    call = partial(work, *sides, **case.options)
     if DEVICE == "cpu":
         return call
 

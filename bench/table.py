@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from bench.cases import CASES, OURS, Case
+from bench.case import Case
+from bench.cases import CASES, OURS
 from bench.contenders import CONTENDERS
 
 HEADINGS = ["Case", "Data", "Ours", "Peers, fastest first", "Ratio", "Target", "Met"]

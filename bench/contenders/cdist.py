@@ -38,7 +38,7 @@ def knn(x: Tensor, y: Tensor, k: int) -> Tensor:
         for a, b in pieces(x, y)
         for rows in a.split(max(512, entries(x) // y.shape[1]), 1)
     ]
-    return torch.cat(found).view(*x.shape[:2], k).square()
+    return torch.cat([part.flatten() for part in found]).view(*x.shape[:2], k).square()
 
 
 def similarities(x: Tensor, y: Tensor) -> Tensor:

@@ -1,0 +1,100 @@
+"""Rows far from the headline sizes and shapes. Each should be twice as fast as its peers."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from bench import clouds, odd_clouds
+from bench.case import Case
+
+Make = Callable[[], clouds.Clouds]
+
+TREES = ("pykdtree", "ckdtree")
+DENSE = ("cdist", "faiss")
+SOLVERS = ("pot", "scipy_assignment")
+TINY_CALL = 40e-6
+
+
+def row(name: str, work: str, make: Make, peers: tuple[str, ...], **fields: Any) -> Case:
+    return Case(f"sweep-{name}", work, make, peers, **{"ratio": 2} | fields)
+
+
+def knn(k: int, name: str, make: Make, peers: tuple[str, ...] = TREES, **fields: Any) -> Case:
+    return row(f"knn{k}-{name}", "knn", make, peers, options={"k": k}, **fields)
+
+
+def chamfer(name: str, make: Make, peers: tuple[str, ...] = TREES, **fields: Any) -> Case:
+    return row(f"chamfer-{name}", "chamfer", make, peers, **fields)
+
+
+def emd(name: str, make: Make, **fields: Any) -> Case:
+    return row(f"emd-{name}", "emd", make, SOLVERS, threads=1, **fields)
+
+
+def sized(batch: int, queries: int, points: int, dim: int = 3) -> Make:
+    return partial(odd_clouds.unequal, batch, queries, points, dim)
+
+
+def odd(kind: str, batch: int, points: int) -> Make:
+    return partial(odd_clouds.KINDS[kind], batch, points)
+
+
+tiny = {"ratio": None, "seconds": TINY_CALL}
+shapes = partial(clouds.shapes, 4, 8192)
+
+SIZES = [
+    chamfer("1x16", sized(1, 16, 16), (*TREES, "cdist"), **tiny),
+    knn(4, "1x16", sized(1, 16, 16), (*TREES, *DENSE), **tiny),
+    row("emd-1x16", "emd", sized(1, 16, 16), SOLVERS, **tiny),
+    row("chamfer-backward-1x16", "chamfer_backward", sized(1, 16, 16), ("cdist",)),
+    chamfer("1x256", sized(1, 256, 256), (*TREES, "cdist")),
+    chamfer("4096x16", sized(4096, 16, 16), ("cdist",)),
+    row("chamfer-backward-4096x16", "chamfer_backward", sized(4096, 16, 16), ("cdist",)),
+    knn(8, "4096x32", sized(4096, 32, 32), ("cdist",)),
+    emd("1024x16", sized(1024, 16, 16)),
+    emd("256x64", sized(256, 64, 64)),
+    emd("16x256", sized(16, 256, 256)),
+    chamfer("10M", partial(clouds.uniform, 1, 10_000_000), TREES[:1], measure_memory=True),
+]
+UNEQUAL = [
+    knn(1, "1v1M", sized(1, 1, 1_000_000), (*TREES, *DENSE)),
+    knn(16, "16v1M", sized(1, 16, 1_000_000), (*TREES, *DENSE)),
+    knn(16, "256v1M", sized(1, 256, 1_000_000)),
+    knn(16, "4096v1M", sized(1, 4096, 1_000_000)),
+    knn(1, "1Mv16", sized(1, 1_000_000, 16), (*TREES, *DENSE)),
+    knn(3, "1Mv256", sized(1, 1_000_000, 256)),
+    chamfer("64v250k", sized(1, 64, 250_000), (*TREES, "cdist")),
+    knn(10, "1v100k-64d", sized(1, 1, 100_000, 64), DENSE),
+    knn(10, "32v100k-64d", sized(1, 32, 100_000, 64), DENSE),
+    knn(10, "1v20k-640d", sized(1, 1, 20_000, 640), DENSE),
+]
+DIMENSIONS = [
+    *(knn(8, f"{dim}d", sized(4, 8192, 8192, dim)) for dim in (1, 2, 6)),
+    *(knn(8, f"{dim}d", sized(2, 4096, 4096, dim), (*TREES, *DENSE)) for dim in (10, 16)),
+    *(
+        knn(8, f"surface-in-{dim}d", partial(odd_clouds.embedded, 1, 32768, dim), (*TREES, "faiss"))
+        for dim in (12, 16, 64)
+    ),
+]
+NEIGHBORS = [
+    *(knn(k, "4x8192", shapes) for k in (2, 65, 256)),
+    knn(1000, "1x8192", partial(clouds.shapes, 1, 8192), (*TREES, *DENSE)),
+]
+TYPES = [
+    chamfer("float64", shapes, dtype="float64"),
+    knn(16, "float64", shapes, dtype="float64"),
+    knn(16, "float64-64d", sized(2, 2048, 2048, 64), ("cdist",), dtype="float64"),
+    emd("float64", partial(clouds.shapes, 2, 1024), dtype="float64"),
+    chamfer("bfloat16", shapes, dtype="bfloat16"),
+]
+GEOMETRY = [
+    case
+    for kind in odd_clouds.KINDS
+    for case in (
+        chamfer(kind, odd(kind, 2, 16384)),
+        knn(16, kind, odd(kind, 2, 16384)),
+        emd(kind, odd(kind, 1, 1024)),
+    )
+]
+
+SWEEP = [*SIZES, *UNEQUAL, *DIMENSIONS, *NEIGHBORS, *TYPES, *GEOMETRY]
