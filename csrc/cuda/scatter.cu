@@ -1,8 +1,9 @@
 // Each neighbour entry pulls its query one way and its neighbour the other.
 //
-// By default a thread per (pair, point, axis) adds its pulls with atomics. The deterministic pass
-// sorts both ends of every entry by the point they pull; a thread per axis then sums each point's
-// run in order, in pieces so that a point pulled by a million others is no bottleneck.
+// By default a thread takes an axis of one pair's point, or a few of a long row's, and adds its
+// pulls with atomics. The deterministic pass sorts both ends of every entry by the point they pull;
+// a thread per axis then sums each point's run in order, in pieces so that a point pulled by a
+// million others is no bottleneck.
 #include "cuda/scatter.cuh"
 
 #include <algorithm>
@@ -21,12 +22,16 @@ struct Pulls {
   Upstream<T> upstream;
   Gradients<T> gradients;
 
+  // The slope that all of a side's entries have, unless each has its own.
+  PM_DEVICE T common_slope(int64_t pair, int side) const {
+    return upstream.entries[side] ? T(0) : upstream.of_terms(search, pair, side);
+  }
+
   // Along one axis, on the query. The points are counted through all the clouds of their sides.
-  PM_DEVICE T on_query(int64_t pair, int side, int64_t entry, int64_t query, int64_t neighbor,
+  PM_DEVICE T on_query(T common, int side, int64_t entry, int64_t query, int64_t neighbor,
                        int axis) const {
     const int dim = search.clouds[0].dim;
-    const T slope = upstream.entries[side] ? upstream.entries[side][entry]
-                                           : upstream.of_terms(search, pair, side);
+    const T slope = upstream.entries[side] ? upstream.entries[side][entry] : common;
     const T difference = search.clouds[side].points[query * dim + axis] -
                          search.clouds[1 - side].points[neighbor * dim + axis];
     const T distance = search.neighbors[side].distances[entry];
@@ -38,33 +43,36 @@ struct Pulls {
   }
 };
 
+// Finding a point costs more than pulling one axis of it, so long rows get fewer threads than axes.
+int threads_per_point(int dim) { return std::min(dim, round_up(ceil_div(dim, 8), kWarp)); }
+
 // Also spreads the NaN of failed pairs, which is all that it does if `pulling` is off.
 template <class T>
-__global__ void pull_atomically(const Pulls<T> pulls, const Tiling points, bool pulling) {
+__global__ void pull_atomically(const Pulls<T> pulls, const Tiling points, int width,
+                                bool pulling) {
   const Search<T>& search = pulls.search;
   const int dim = search.clouds[0].dim;
   const int64_t stride = int64_t(gridDim.x) * kThreads;
-  for (int64_t item = thread_in_grid(); item < points.count * dim; item += stride) {
-    const auto [pair, side, index] = points[item / dim];
+  for (int64_t item = thread_in_grid(); item < points.count * width; item += stride) {
+    const auto [pair, side, index] = points[item / width];
     if (index >= search.clouds[side].length(search.pairs.cloud(pair, side))) continue;
-    const int axis = int(item % dim);
-    const int64_t query = pulls.point(pair, side, index);
+    const bool failed = pulls.upstream.failed(search, pair);
+    const int ranks = pulling && search.queries[side] && !failed ? search.k : 0;
+    const T common = ranks > 0 ? pulls.common_slope(pair, side) : 0;
+    const int64_t query = pulls.point(pair, side, index), others = pulls.point(pair, 1 - side, 0);
+    const int64_t first = (pair * search.clouds[side].size + index) * search.k;
     T *const own = pulls.gradients.clouds[side], *const other = pulls.gradients.clouds[1 - side];
-    T sum = 0;
-    if (pulls.upstream.failed(search, pair)) {
-      sum = kNaN<T>;
-    } else if (pulling && search.queries[side]) {
-      const int64_t first = (pair * search.clouds[side].size + index) * search.k;
-      for (int64_t entry = first; entry < first + search.k; ++entry) {
+    for (int axis = int(item % width); axis < dim; axis += width) {
+      T sum = failed ? kNaN<T> : 0;
+      for (int64_t entry = first; entry < first + ranks; ++entry) {
         const int64_t found = search.neighbors[side].indices[entry];
         if (found < 0) continue;
-        const int64_t neighbor = pulls.point(pair, 1 - side, found);
-        const T force = pulls.on_query(pair, side, entry, query, neighbor, axis);
+        const T force = pulls.on_query(common, side, entry, query, others + found, axis);
         sum += force;
-        if (other) atomicAdd(other + neighbor * dim + axis, -force);
+        if (other) atomicAdd(other + (others + found) * dim + axis, -force);
       }
+      if (own && sum != 0) atomicAdd(own + query * dim + axis, sum);
     }
-    if (own && sum != 0) atomicAdd(own + query * dim + axis, sum);
   }
 }
 
@@ -117,8 +125,8 @@ __global__ void sum_pieces(const Ends<T> ends, const Sorter sorter, double* carr
   double sum = 0;
   for (int64_t at = start; at < stop && keys[at] == key; ++at) {
     const auto end = ends[sorter.sorted_values[at]];
-    const T force =
-        ends.pulls.on_query(end.pair, end.side, end.entry, end.query, end.neighbor, axis);
+    const T common = ends.pulls.common_slope(end.pair, end.side);
+    const T force = ends.pulls.on_query(common, end.side, end.entry, end.query, end.neighbor, axis);
     sum += end.side == ends.target ? force : -force;
   }
   if (continues) carries[start / kPiece * dim + axis] = sum;
@@ -185,9 +193,10 @@ void scatter(const Context& context, Scratch& scratch, const Search<T>& search,
   const Pulls<T> pulls{search, upstream, gradients};
   if (context.deterministic) pull_in_order(context, scratch, pulls);
   const Tiling points(involved, 1);
-  const int64_t blocks = ceil_div(points.count * search.clouds[0].dim, kThreads);
+  const int width = threads_per_point(search.clouds[0].dim);
+  const int64_t blocks = ceil_div(points.count * width, kThreads);
   launch(context, pull_atomically<T>, {std::min(blocks, kMostBlocks), kThreads}, pulls, points,
-         !context.deterministic);
+         width, !context.deterministic);
 }
 
 template void scatter(const Context&, Scratch&, const Search<float>&, const Upstream<float>&,
