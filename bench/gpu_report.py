@@ -21,6 +21,7 @@ from bench.runner import ROOT
 BUILD = ROOT / "build" / "gpu-report"
 PYTEST = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-rfEs"]
 SANITIZERS = ("memcheck", "racecheck", "synccheck", "initcheck")
+OUR_KERNELS = "_ZN2pm"  # how the mangled names of namespace pm begin
 BENCHMARKS = {
     "bench-search": ["chamfer", "knn", "gps", "memory", "matrix"],
     "bench-transport": ["emd", "evaluate"],
@@ -54,7 +55,7 @@ def build_step(architecture: str) -> Step:
 def sanitizer_step(tool: str, rows: str) -> Step:
     command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "99", "--print-limit", "20"]
     if tool in ("racecheck", "synccheck"):  # the other two must see torch's kernels write as well
-        command += ["--kernel-name", "kns=2pm4cuda"]
+        command += ["--kernel-name", f"kns={OUR_KERNELS}"]
     command += [*PYTEST, "@tests/emulator/sanitized.txt", "-k", rows]
     # Cached or pre-filled memory would hide overruns and reads of what was never written.
     return Step([command], {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1", "POINTMETRICS_POISON": "0"})
@@ -69,6 +70,8 @@ def plan(architecture: str, device: str, folder: Path) -> dict[str, Step]:
         ),
     }
     steps |= {tool: sanitizer_step(tool, rows) for tool in SANITIZERS}
+    tune = [sys.executable, "-m", "bench.gpu_tuning", "--out", str(folder / "tuning.cuh")]
+    steps["tune"] = Step([tune if device == "cuda" else [*tune, "--dry-run"]])
     for name, cases in BENCHMARKS.items():
         bench = [sys.executable, "-m", "bench", *cases, "--device", device]
         steps[name] = Step([[*bench, "--json", str(folder / f"{name}.json")]])
@@ -122,13 +125,13 @@ def report(folder: Path, names: list[str], outcomes: dict[str, dict]) -> str:
         )
         if run.exists():
             sections += [f"## {name}", table.render(json.loads(run.read_text()), markdown=True)]
-        if done["outcome"] != "passed":
+        if done["outcome"] != "passed" or name == "tune":
             sections += [f"## End of {name}.log", "\n".join(["```", *lines[-TAIL:], "```"])]
     return "\n\n".join(["# GPU report", "\n".join(summary), *sections]) + "\n"
 
 
 def main() -> int:
-    names = ["build", "tests", *SANITIZERS, *BENCHMARKS]
+    names = ["build", "tests", *SANITIZERS, "tune", *BENCHMARKS]
     parser = argparse.ArgumentParser("python -m bench.gpu_report", description=__doc__)
     add = parser.add_argument
     add("steps", nargs="*", metavar="STEP", help=f"of {', '.join(names)} (default: all)")

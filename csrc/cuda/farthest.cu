@@ -7,7 +7,7 @@
 // for all blocks of the next launch to compare, so no block waits for another.
 #include "cuda/farthest.cuh"
 
-#include "cuda/paths.cuh"
+#include "cuda/tuning.cuh"
 
 namespace pm {
 namespace {
@@ -18,8 +18,6 @@ constexpr int kMostThreads = 1024, kThreads = 256, kAxes = 3;
 // Points that a thread can hold in the 64 registers that a full block leaves it.
 template <class T>
 constexpr int kHeld = 32 / sizeof(T);
-// Coordinates that a block should have to read in a step, to be worth a launch for each step.
-constexpr int kSpreadWork = 1 << 16;
 
 template <class T>
 __global__ void __launch_bounds__(kMostThreads, 1)
@@ -121,8 +119,8 @@ template <class T>
 void sweep_in_memory(const Context& context, const Sampling<T>& sampling) {
   const Clouds<T>& clouds = sampling.clouds;
   const int64_t room = multiprocessor_count(context) / clouds.count;
-  const int64_t worthwhile = std::min<int64_t>(clouds.offset(1) / kSpreadWork, clouds.size / kWarp);
-  const int parts = int(std::max<int64_t>(1, std::min(room, worthwhile)));
+  const int64_t wanted = shares_sweeps(clouds, context.path) ? clouds.size / kWarp : 1;
+  const int parts = int(std::max<int64_t>(1, std::min(room, wanted)));
   const int threads = std::min(kMostThreads, round_up(ceil_div(clouds.size, parts), kWarp));
   const Grid grid{clouds.count * parts, threads};
 
@@ -148,12 +146,7 @@ void farthest_points(const Context& context, const Sampling<T>& job) {
   select_device(context);
   const Clouds<T>& clouds = job.clouds;
   const bool fits = clouds.dim <= kAxes && clouds.size <= kMostThreads * kHeld<T>;
-  // The tree takes a sort and a dozen launches, which a few steps do not repay.
-  const bool repays = !fits && clouds.size > 4 * kMostThreads && job.count >= 32;
-  if (clouds.dim <= kMostTreeAxes &&
-      (context.path == Path::tree || (context.path == Path::automatic && repays))) {
-    return sample_in_trees(context, job);
-  }
+  if (prunes_samples(job, fits, context.path)) return sample_in_trees(context, job);
   if (!fits || context.path == Path::wide) return sweep_in_memory(context, job);
   // Few warps keep the barrier and the second reduction short.
   const int threads = round_up(ceil_div(clouds.size, kHeld<T>), kWarp);

@@ -18,6 +18,7 @@
 #include "cuda/auction_phase.cuh"
 #include "cuda/auction_round.cuh"
 #include "cuda/runtime.cuh"
+#include "cuda/tuning.cuh"
 
 namespace pm {
 namespace cuda {
@@ -235,14 +236,14 @@ void solve(const Context& context, const Matching<T>& problem) {
   launch(context, prepare<T>, {pairs, kSpreadThreads}, job);
   if (job.most_points == 0) return;
 
-  const bool few_and_large = job.most_points > 2048 && pairs < multiprocessor_count(context);
   const bool whole_card =
-      context.path == Path::tree || (context.path != Path::brute && few_and_large);
+      matches_on_whole_card(pairs, job.most_points, multiprocessor_count(context), context.path);
   whole_card ? solve_spread<T>(context, scratch, job) : solve_resident<T>(context, scratch, job);
   if constexpr (sizeof(T) == 4) {
     // At the usual tolerances a second solve is too rare to be worth a second schedule.
-    whole_card&& problem.rtol < 1e-3 ? solve_spread<double>(context, scratch, job)
-                                     : solve_resident<double>(context, scratch, job);
+    const bool again = whole_card && problem.rtol < 1e-3;
+    again ? solve_spread<double>(context, scratch, job)
+          : solve_resident<double>(context, scratch, job);
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include "cuda/order.cuh"
 #include "cuda/paths.cuh"
+#include "cuda/tuning.cuh"
 
 #ifndef PM_CUDA_TARGETS
 #define PM_CUDA_TARGETS ""
@@ -11,19 +12,6 @@
 
 namespace pm::cuda {
 namespace {
-
-// Every crossover between paths follows from this table: picoseconds on an H100, estimated from
-// instruction counts.
-namespace cost {
-constexpr double kBruteDistance = 0.27;  // serves both directions
-constexpr double kWideAxis = 0.08, kWideDistance = 0.1;
-constexpr double kTreeLaunches = 120e6, kTreePoint = 150;
-constexpr double kTreeNearest = 350, kTreeQuery = 600;  // per query in 3-D: k = 1, and above
-constexpr double kTreeGrowth = 2;                       // of those, per further axis
-constexpr double kListRanks = 0.3;                      // per query, times k squared
-constexpr double kFewestLists = 2000;                   // fewer take as long as this many
-constexpr double kSortLaunches = 150e6, kSortedKey = 60, kSortedAxis = 1;
-}  // namespace cost
 
 constexpr int kThreads = 256, kInspected = 2048;  // coordinates per block
 constexpr int64_t kRunEntries = 1 << 28, kScratchRunEntries = 1 << 22;
@@ -63,30 +51,12 @@ Task<T> inspect(const Context& context, Scratch& scratch, const Search<T>& searc
 
 template <class T>
 Runner<T> plan(const Context& context, Scratch& scratch, const Task<T>& largest, int64_t pairs) {
-  const auto& [x, y] = largest.clouds;
-  const int k = largest.k, dim = x.dim, directions = largest.queries[0] + largest.queries[1];
-  const double distances = double(pairs) * x.size * y.size;
-  const double queries =
-      double(pairs) * (double(largest.queries[0]) * x.size + largest.queries[1] * y.size);
-  const double ranks = std::min(k, most_candidates(largest));
-  const double lists = std::max(queries, cost::kFewestLists) * ranks * ranks * cost::kListRanks;
-  const double sorted = directions * distances * (cost::kSortedKey + dim * cost::kSortedAxis);
-  if (k > kWarp && cost::kSortLaunches + sorted < lists) {
+  const Workload work(largest, pairs);
+  if (sorts_candidates(work, std::min(work.k, most_candidates(largest)), context.path)) {
     return plan_ranking(context, scratch, largest);
   }
-
-  const bool brute_serves = std::is_same_v<T, float> && k == 1 && dim <= kMostBruteAxes;
-  if (dim <= kMostTreeAxes && distances > 0) {
-    const double wide = directions * (round_up(dim, 4) * cost::kWideAxis + cost::kWideDistance);
-    const double growth = pow(cost::kTreeGrowth, std::max(dim - 3, 0));
-    const double tree = cost::kTreeLaunches +
-                        (double(x.count) * x.size + double(y.count) * y.size) * cost::kTreePoint +
-                        queries * (k == 1 ? cost::kTreeNearest : cost::kTreeQuery) * growth;
-    const bool wins = tree < distances * (brute_serves ? cost::kBruteDistance : wide);
-    if (context.path == Path::tree || (context.path == Path::automatic && wins)) {
-      return plan_tree(context, scratch, largest);
-    }
-  }
+  const bool brute_serves = std::is_same_v<T, float> && work.k == 1 && work.dim <= kMostBruteAxes;
+  if (searches_trees(work, brute_serves, context.path)) return plan_tree(context, scratch, largest);
   if constexpr (std::is_same_v<T, float>) {
     if (brute_serves && context.path != Path::wide) return plan_brute(context, scratch, largest);
   }
