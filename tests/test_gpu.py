@@ -70,6 +70,34 @@ def test_a_captured_graph_takes_new_points(shape):
         assert_matches_the_cpu(results, inputs)
 
 
+def same_bits_step(x, y):
+    """The other kernels. An auction may choose differently on the CPU, but not in a second run."""
+    x = x.detach().requires_grad_()
+    loss = pm.emd(x, y) + pm.approxmatch(x, y) + pm.knn(x[:, :50], y, 600).distances[..., 0].sum()
+    loss = loss + pm.interpolate(pm.splat(y / 4, 16), x / 4, 16).mean()
+    return loss.detach(), *torch.autograd.grad(loss, x)
+
+
+@pytest.fixture
+def deterministic():
+    torch.use_deterministic_algorithms(True)
+    yield
+    torch.use_deterministic_algorithms(False)
+
+
+@pytest.mark.parametrize("shape", [(200, 100, 3), (2, 5000, 3)], ids=str)
+def test_transport_splines_and_sorts_replay_from_a_graph(deterministic, shape):
+    """A capture runs on a side stream, and fails if anything waits for the card."""
+    static, graph = torch.randn(2, *shape, device="cuda"), torch.cuda.CUDAGraph()
+    same_bits_step(*static)
+    with torch.cuda.graph(graph):
+        results = same_bits_step(*static)
+    for _ in range(2):
+        static.normal_()
+        graph.replay()
+        assert all(map(torch.equal, results, same_bits_step(*static)))
+
+
 def test_mistakes_known_on_the_host_raise():
     x = torch.randn(2, 4, 3)
     with pytest.raises(ValueError, match="x is on cpu and y on cuda"):
