@@ -18,6 +18,7 @@ from gdpnet.runtime import Device, PathLike, resolve_device
 from gdpnet.sampler import sample
 from pointmetrics import io
 
+SHIPPED = Path(__file__).parent / "weights" / "modelnet10.pt"
 MAX_CLASSIFIED_POINTS = 2**16
 MAX_SAMPLED_POINTS = 2**29
 
@@ -28,9 +29,12 @@ class Prediction(TypedDict):
     energy: float
 
 
-def load(path: PathLike, device: Device = None) -> "Trained":
-    """Opens a checkpoint, an export or a run's folder, on a GPU where there is one."""
-    return Trained(checkpoints.read(path), device)
+def load(path: PathLike | None = None, device: Device = None) -> "Trained":
+    """Opens a checkpoint, an export or a run's folder, on a GPU where there is one.
+
+    With no path, it opens the shipped ModelNet10 model, which is for academic research only.
+    """
+    return Trained(checkpoints.read(SHIPPED if path is None else path), device)
 
 
 class Trained:

@@ -19,6 +19,9 @@ PACKAGE = Path(pm.__file__).parent
 USE = """
 import json, torch, pointmetrics as pm
 value = pm.chamfer(torch.zeros(1, 3), torch.tensor([[3., 4, 0], [0, 0, 12]]))
+import gdpnet
+assert len(gdpnet.load(device="cpu").classes) == 10
+import pointmetrics.compat.pytorch3d
 print(json.dumps(pm.info() | {"chamfer": value.item(), "file": pm.__file__}))
 """
 
@@ -69,11 +72,12 @@ def test_modules_depend_on_no_torch_or_cuda_library_and_export_one_symbol():
         assert exported == [f"PyInit_{module.name.split('.')[0]}"]
 
 
-def test_sdist_holds_every_native_source(source):
+def test_sdist_holds_every_native_source_and_the_weights(source):
     with tarfile.open(make_sdist(source)) as archive:
         names = {name.partition("/")[2] for name in archive.getnames()}
     native = {str(path.relative_to(source)) for path in source.glob("csrc/*/*")}
-    assert native | {"CMakeLists.txt", "pointmetrics/py.typed"} <= names
+    weights = {"gdpnet/weights/modelnet10.pt", "gdpnet/weights/README.md"}
+    assert native | weights | {"CMakeLists.txt", "pointmetrics/py.typed"} <= names
 
 
 @pytest.mark.install

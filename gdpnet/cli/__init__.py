@@ -48,9 +48,10 @@ def _parser() -> argparse.ArgumentParser:
         if module is not train:
             command.add_argument(
                 "--checkpoint",
-                required=True,
+                required=module is export,
                 metavar="PATH",
-                help="a run's folder, its checkpoint.pt, or an export",
+                help="a run's folder, its checkpoint.pt, or an export"
+                + " (default: the shipped ModelNet10 model)" * (module is not export),
             )
         module.add_arguments(command)
         if module is not export:
