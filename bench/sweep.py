@@ -10,7 +10,7 @@ from bench.case import Case
 Make = Callable[[], clouds.Clouds]
 
 TREES = ("pykdtree", "ckdtree")
-DENSE = ("cdist", "faiss")
+DENSE = ("cdist", "faiss")  # their products lose the digits of very near neighbours
 SOLVERS = ("pot", "scipy_assignment")
 TINY_CALL = 40e-6
 
@@ -58,7 +58,7 @@ SIZES = [
 ]
 UNEQUAL = [
     knn(1, "1v1M", sized(1, 1, 1_000_000), (*TREES, *DENSE)),
-    knn(16, "16v1M", sized(1, 16, 1_000_000), (*TREES, *DENSE)),
+    knn(16, "16v1M", sized(1, 16, 1_000_000), (*TREES, "cdist")),
     knn(16, "256v1M", sized(1, 256, 1_000_000)),
     knn(16, "4096v1M", sized(1, 4096, 1_000_000)),
     knn(1, "1Mv16", sized(1, 1_000_000, 16), (*TREES, *DENSE)),
@@ -72,7 +72,7 @@ DIMENSIONS = [
     *(knn(8, f"{dim}d", sized(4, 8192, 8192, dim)) for dim in (1, 2, 6)),
     *(knn(8, f"{dim}d", sized(2, 4096, 4096, dim), (*TREES, *DENSE)) for dim in (10, 16)),
     *(
-        knn(8, f"surface-in-{dim}d", partial(odd_clouds.embedded, 1, 32768, dim), (*TREES, "faiss"))
+        knn(8, f"surface-in-{dim}d", partial(odd_clouds.embedded, 1, 32768, dim))
         for dim in (12, 16, 64)
     ),
 ]

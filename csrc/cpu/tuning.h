@@ -64,7 +64,9 @@ Path choose_path(const Search<T>& search, Path forced) {
   }
   const double sorts_per_pair =
       double(search.clouds[0].count + search.clouds[1].count) / (2 * search.pairs.count);
-  const double needed = (search.k > 1 ? 100 : 300) * std::min(1.0, sorts_per_pair + 0.25);
+  // Brute force spends long on ranking, unless nearly all candidates are turned away at once.
+  const bool ranks_much = search.k > 1 && candidates < 1024.0 * search.k;
+  const double needed = (ranks_much ? 100 : 300) * std::min(1.0, sorts_per_pair + 0.25);
   return prunes && reuse >= needed ? Path::tree : Path::brute;
 }
 
