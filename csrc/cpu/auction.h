@@ -131,7 +131,7 @@ class Auction {
     return count_ >= 512 && market_.dim <= 8 && int(bidding_.waiting.size()) > count_ / 4;
   }
 
-  // The centroids of runs along a cloud's curve.
+  // The centroids of runs of neighbours.
   template <class Coordinate>
   std::vector<T> coarsened(Coordinate&& coordinate) const {
     const int64_t runs = count_ / kCoarsening, dim = market_.dim;

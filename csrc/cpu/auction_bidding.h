@@ -7,14 +7,12 @@
 #pragma once
 
 #include <limits>
-#include <numeric>
 #include <vector>
 
 #include "common/auction.h"
 #include "cpu/auction_market.h"
 #include "cpu/auction_path.h"
 #include "cpu/auction_shortlist.h"
-#include "cpu/order.h"
 #include "cpu/parallel.h"
 
 namespace pm {
@@ -24,7 +22,7 @@ constexpr int kSharedSize = 4096;
 // Bidders per task, where all of them search.
 constexpr int kBidderGrain = 128;
 
-// Bidders are numbered along their own curve, so neighbours search the same tiles.
+// Bidders are numbered in the order of their own tree, so neighbours search the same tiles.
 template <class Market>
 class Bidding {
  public:
@@ -49,8 +47,7 @@ class Bidding {
         points_(size_t(count) * market.dim),
         floors_(count),
         held_(count) {
-    std::iota(rows.begin(), rows.end(), 0);
-    sort_along_curve(points, market.dim, rows.data(), count, threads);
+    std::copy_n(Tree<T>(points, count, market.dim, true, threads).ids.data(), count, rows.data());
     for (size_t i = 0; i < rows.size(); ++i)
       std::copy_n(points + size_t(rows[i]) * market.dim, +market.dim, &points_[i * market.dim]);
   }
@@ -86,7 +83,7 @@ class Bidding {
     }
   }
 
-  // A permutation: those who hold nothing take the objects that are left, in curve order.
+  // A permutation: those who hold nothing take the objects that are left, in order.
   std::vector<int> completed() const {
     std::vector<int> objects = held_;
     int spare = 0;

@@ -12,23 +12,13 @@ namespace pm {
 
 // The places of the set bits in up to 16 masks of 16 bits, found without a branch.
 struct BitList {
-  struct Table {
-    uint8_t places[256][8] = {}, counts[256] = {};
-    constexpr Table() {
-      for (int byte = 0; byte < 256; ++byte)
-        for (int bit = 0; bit < 8; ++bit)
-          if (byte >> bit & 1) places[byte][counts[byte]++] = bit;
-    }
-  };
-
   PM_INLINE void append(int mask_number, uint32_t mask) {
-    static constexpr Table table;
     for (int half = 0; half < 2; ++half, mask >>= 8) {
       uint64_t eight;
-      std::memcpy(&eight, table.places[mask & 255], 8);
+      std::memcpy(&eight, kBitTable.places[mask & 255], 8);
       eight += 0x0808080808080808u * (2 * mask_number + half);
       std::memcpy(places + size, &eight, 8);
-      size += table.counts[mask & 255];
+      size += kBitTable.counts[mask & 255];
     }
   }
 

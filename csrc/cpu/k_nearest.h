@@ -23,8 +23,7 @@ class KNearest {
 
   PM_INLINE void clear() {
     waiting_ = 0, empty_ = true;
-    hint_ = Ints<T>{};
-    nearest_ = bound_ = splat(kInfinity<T>), bound_id_ = splat<Int<T>>(kNoIndex);
+    bound_ = splat(kInfinity<T>), bound_id_ = splat<Int<T>>(kNoIndex);
   }
 
   PM_INLINE V bound() const { return bound_; }
@@ -48,13 +47,10 @@ class KNearest {
     V measures[kTile];
     uint32_t wanted = 0;
     const V bound = bound_;
-    V least = nearest_;
     queries.to_tile(tree.tile(tile), [&](int slot, V measure) __attribute__((always_inline)) {
       measures[slot] = measure;
-      if (slot % 4 == 1) least = vmin(least, measure);
       wanted |= uint32_t(at_most_bits(measure, bound) != 0) << slot;
     });
-    hint_ = least < nearest_ ? splat<Int<T>>(tile) : hint_, nearest_ = least;
     const int32_t* ids = &tree.ids[int64_t(tile) * kTile];
     Key<T>* row = queue() + waiting_;
     const int64_t stride = stride_;
@@ -69,8 +65,6 @@ class KNearest {
     Key<T>::pack(measures, ids, queue() + waiting_, stride_);
     if (++waiting_ == length_) merge();
   }
-
-  PM_INLINE int hint() const { return hint_[kLanes<T> - 1]; }
 
   template <class Q>
   void write(const Q&, const Tree<T>&, const int32_t* rows, int count, const Results<T>& results) {
@@ -128,8 +122,6 @@ class KNearest {
 
   V bound_;
   Ints<T> bound_id_;
-  V nearest_;  // of a sample of each tile, to choose the hint
-  Ints<T> hint_;
   int k_;
   bool empty_;
   int64_t length_, stride_, waiting_;

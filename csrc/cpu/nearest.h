@@ -48,16 +48,13 @@ class Nearest {
         tied = at_most_bits(measure, best) & at_most_bits(best, measure);
         if (__builtin_expect(tied != 0, 0)) best_ = best, break_ties(queries, tree, tile, tied);
         id_ = measure < best ? splat<Int<T>>(kNoIndex) : id_;
+        tile_ = measure < best ? splat<Int<T>>(tile) : tile_;
       }
-      tile_ = measure < best ? splat<Int<T>>(tile) : tile_;
       best = vmin(best, measure);
     }
     best_ = best;
     return tiles;
   }
-
-  // A good tile for the next queries along the curve to start from.
-  PM_INLINE int hint() const { return tile_[kLanes<T> - 1]; }
 
   template <class Q>
   PM_INLINE void write(const Q& queries, const Tree<T>& tree, const int32_t* rows, int count,

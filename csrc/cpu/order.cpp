@@ -1,189 +1,199 @@
-// Curve order by radix sort. The grid has only as many cells as the count calls for; points that
-// crowd into one cell are sorted again on a grid of their own, so far outliers and the dense middle
-// of a LiDAR frame cost one more pass instead of ruining the order.
+// The order of a k-d tree: a run of tiles is split along its widest axis, at a rank that falls
+// between two nodes. So siblings' boxes do not overlap, however uneven the cloud is.
 #include "cpu/order.h"
 
-#include <numeric>
+#include <array>
 #include <vector>
 
-#include "common/curve.h"
+#include "cpu/order_block.h"
 #include "cpu/parallel.h"
-#include "cpu/simd.h"
+#include "cpu/select.h"
 
 namespace pm {
 namespace {
 
-constexpr int kMaxAxes = 10;  // of the curve; a cloud with more gives it its widest
-constexpr int kCodeBits = 30;
-constexpr int kMaxDigitBits = 11;
-constexpr int kCrowd = 48;
-constexpr int kGrain = 8192;
+constexpr int kSampledTiles = 16;
+static_assert(kSampledTiles >= kBlockTiles, "a block's spans must hold all its points");
+constexpr int kLeastShare = 256;  // of tiles, for a thread
 
-// A code in the upper half and an id in the lower.
-using Key = uint64_t;
-
-// A stable sort by the low `bits` bits of the code. Returns the array that holds the result.
-Key* radix_sort(Key* keys, Key* spare, int count, int bits, int threads) {
-  const int passes = ceil_div(bits, kMaxDigitBits), digit_bits = ceil_div(bits, passes);
-  const int digits = 1 << digit_bits, parts = std::clamp(count / kGrain, 1, threads);
-  const int grain = ceil_div(count, parts);
-  Buffer<uint32_t> cursors(size_t(parts) * digits);
-  for (int pass = 0; pass < passes; ++pass, std::swap(keys, spare)) {
-    const auto digit = [shift = 32 + pass * digit_bits, digits](Key key) {
-      return (key >> shift) & (digits - 1);
-    };
-    std::fill_n(cursors.data(), parts * digits, 0);
-    parallel_ranges(threads, count, grain, [&, digit](int64_t begin, int64_t end) {
-      uint32_t* tally = &cursors[begin / grain * digits];
-      for (const Key *key = keys + begin, *last = keys + end; key < last; ++key)
-        ++tally[digit(*key)];
-    });
-    uint32_t total = 0;
-    if (parts == 1) {
-      for (int d = 0; d < digits; ++d) total += std::exchange(cursors[d], total);
-    } else {
-      for (int d = 0; d < digits; ++d)
-        for (int part = 0; part < parts; ++part)
-          total += std::exchange(cursors[part * digits + d], total);
-    }
-    parallel_ranges(threads, count, grain, [&, digit](int64_t begin, int64_t end) {
-      uint32_t* cursor = &cursors[begin / grain * digits];
-      Key* sorted = spare;
-      for (const Key *key = keys + begin, *last = keys + end; key < last; ++key)
-        sorted[cursor[digit(*key)]++] = *key;
-    });
-  }
-  return keys;
+// Through integer registers, which store twice as fast.
+template <class T>
+PM_INLINE void swap_bits(T& a, T& b) {
+  Int<T> first, second;
+  std::memcpy(&first, &a, sizeof a), std::memcpy(&second, &b, sizeof b);
+  std::memcpy(&a, &second, sizeof a), std::memcpy(&b, &first, sizeof b);
 }
 
-// Halved coordinates, whose differences cannot overflow, one axis after another.
 template <class T>
-struct Columns {
-  int64_t stride;
-  Buffer<T> values;
-  std::vector<T> low, extent;
-
-  Columns(const T* points, int dim, const int32_t* ids, int count, int threads)
-      : stride(round_up(count, kLanes<T>)), values(stride * dim), low(dim), extent(dim) {
-    const int parts = ceil_div(stride, kGrain);
-    std::vector<std::pair<T, T>> spans(size_t(parts) * dim);
-    parallel_ranges(threads, stride, kGrain, [&](int64_t begin, int64_t end) {
-      const int64_t last = std::min<int64_t>(end, count);
-      const auto transpose = [&](auto axes) {
-        T* __restrict target = values.data();
-        for (int64_t i = begin, step = stride; i < last; ++i)
-          for (int axis = 0; axis < axes; ++axis)
-            target[axis * step + i] = points[int64_t(ids[i]) * axes + axis];
-      };
-      dim == 3 ? transpose(std::integral_constant<int, 3>{}) : transpose(dim);
-      for (int axis = 0; axis < dim; ++axis) {
-        T* column = &values[axis * stride];
-        std::fill(column + last, column + end, column[begin]);
-        Vec<T> least = splat(kInfinity<T>), most = -least;
-        for (int64_t i = begin; i < end; i += kLanes<T>) {
-          const Vec<T> half = load(column + i) * T(0.5);
-          store(column + i, half);
-          least = vmin(least, half), most = vmax(most, half);
-        }
-        spans[begin / kGrain * dim + axis] = {min_across(least)[0], max_across(most)[0]};
-      }
-    });
-    for (int axis = 0; axis < dim; ++axis) {
-      auto [least, most] = spans[axis];
-      for (int part = 1; part < parts; ++part) {
-        least = std::min(least, spans[size_t(part) * dim + axis].first);
-        most = std::max(most, spans[size_t(part) * dim + axis].second);
-      }
-      low[axis] = least, extent[axis] = most - least;
-    }
-  }
+struct Span {
+  int axis = 0;
+  T low = 0, width = -1;
+  T lane_width = 0;  // the least that the points of any one lane span: outliers hardly widen it
 };
 
-// Returns how many bits the codes have: 0 if the points cannot be told apart.
-template <class T>
-int make_keys(const T* points, int dim, const int32_t* ids, int count, int threads, Key* keys) {
-  const Columns<T> columns(points, dim, ids, count, threads);
-  std::vector<int> widest(dim);
-  std::iota(widest.begin(), widest.end(), 0);
-  std::sort(widest.begin(), widest.end(),
-            [&](int a, int b) { return columns.extent[a] > columns.extent[b]; });
-  const T extent = columns.extent[widest[0]];
-  int axes = 1;
-  while (axes < std::min(dim, kMaxAxes) && columns.extent[widest[axes]] > extent / 1024) ++axes;
+struct Run {
+  int first, tiles;
 
-  // Enough cells for points on a surface to get about one each.
-  const int wanted_bits = (32 - __builtin_clz(count)) * 3 / 2 - 1;
-  // A large cloud takes all the bits that its radix passes can sort.
-  const int bits_per_axis =
-      count > kGrain ? round_up(wanted_bits, kMaxDigitBits) / axes : ceil_div(wanted_bits, axes);
-  const int bits = std::min({bits_per_axis, kCodeBits / axes, 20});
-  const T cells_per_unit = ((1 << bits) - T(0.5)) / extent;
-  if (!(cells_per_unit < kInfinity<T>)) return 0;
-
-  parallel_ranges(threads, count, kGrain, [&](int64_t begin, int64_t end) {
-    const auto encode = [&](auto axis_count) {
-      for (int64_t i = begin; i < end; i += kLanes<T>) {
-        typename VectorOf<int32_t, 4 * kLanes<T>>::type cell[kMaxAxes] = {};
-        for (int a = 0; a < axis_count; ++a) {
-          const int axis = widest[a];
-          const Vec<T> offset =
-              load(&columns.values[axis * columns.stride + i]) - columns.low[axis];
-          cell[a] = __builtin_convertvector(offset * cells_per_unit, std::decay_t<decltype(*cell)>);
-        }
-        const auto codes = hilbert_code(cell, axis_count, bits);
-        const auto write = [&](int lanes) {
-          for (int lane = 0; lane < lanes; ++lane)
-            keys[i + lane] = Key(codes[lane]) << 32 | uint32_t(ids[i + lane]);
-        };
-        i + kLanes<T> <= end ? write(kLanes<T>) : write(end - i);
-      }
-    };
-    axes == 3 ? encode(std::integral_constant<int, 3>{}) : encode(axes);
-  });
-  return axes * bits;
-}
-
-// Sorts once, and returns the start and length of each crowd that is left.
-template <class T>
-std::vector<std::pair<int, int>> sort_by_cell(const T* points, int dim, int32_t* ids, int count,
-                                              int threads) {
-  Buffer<Key> keys(count);
-  const int bits = make_keys(points, dim, ids, count, threads, keys.data());
-  if (!bits) return {};
-  Buffer<Key> spare(count);
-  const Key* sorted = radix_sort(keys.data(), spare.data(), count, bits, threads);
-  parallel_ranges(threads, count, 4 * kGrain, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) ids[i] = int32_t(sorted[i]);
-  });
-
-  std::vector<std::pair<int, int>> crowds;
-  const auto together = [&](int a, int b) { return sorted[a] >> 32 == sorted[b] >> 32; };
-  for (int i = 0; i + kCrowd / 2 < count; i += kCrowd / 2) {
-    if (!together(i, i + kCrowd / 2)) continue;
-    int begin = i, end = i + kCrowd / 2;
-    while (begin > 0 && together(begin - 1, i)) --begin;
-    while (end < count && together(end, i)) ++end;
-    if (end - begin > kCrowd && end - begin < count) crowds.emplace_back(begin, end - begin);
-    i = end - kCrowd / 2;
+  // Half of the largest nodes that it spans.
+  int lower_tiles() const {
+    const int shift = (31 - __builtin_clz(tiles - 1)) & ~3;
+    return (((tiles - 1) >> shift) + 1) / 2 << shift;
   }
-  return crowds;
+  Run lower() const { return {first, lower_tiles()}; }
+  Run upper() const { return {first + lower_tiles(), tiles - lower_tiles()}; }
+};
+
+template <class T, class Dim>
+class Splitter {
+ public:
+  Splitter(Tree<T>& tree, Dim dim, int most_tiles)
+      : tree_(tree),
+        dim_(dim),
+        values_(std::max<size_t>(most_tiles, size_t(dim) * kBlockTiles) * kTile + kFewValues),
+        strays_(size_t(most_tiles) * kTile) {}
+
+  void split_all(Run run) {
+    for (; run.tiles > 1; run = run.upper()) {
+      if (run.tiles <= kBlockTiles && order_block(run)) return;
+      split(run), split_all(run.lower());
+    }
+  }
+
+  void split(Run run) {
+    T* const start = &tree_.coordinates[run.first * stride()];
+    const T* const column = start + widest_spans(start, run)[0].axis * kTile;
+    const int swaps = list_strays(column, run, find_cut(column, run));
+    int32_t* const ids = &tree_.ids[int64_t(run.first) * kTile];
+    const int32_t* const strays = strays_.data();
+    for (int i = 0; i < swaps; ++i) {
+      const size_t a = uint32_t(strays[i]), b = uint32_t(strays[swaps + i]);
+      T *of_a = start + offset(a), *of_b = start + offset(b);
+      for (int64_t axis = 0; axis < dim_; ++axis) swap_bits(of_a[axis * kTile], of_b[axis * kTile]);
+      std::swap(ids[a], ids[b]);
+    }
+  }
+
+ private:
+  PM_INLINE int64_t stride() const { return int64_t(dim_) * kTile; }
+  // Of a slot's first coordinate.
+  PM_INLINE size_t offset(size_t slot) const { return slot + (slot & -kTile) * (dim_ - 1); }
+
+  // The three widest axes, widest first, as far as a sample of the tiles shows.
+  PM_INLINE std::array<Span<T>, 3> widest_spans(const T* start, Run run) const {
+    const int step = ceil_div(run.tiles, kSampledTiles);
+    std::array<Span<T>, 3> widest{};
+    for (int axis = 0; axis < dim_; ++axis, start += kTile) {
+      Vec<T> low = splat(kInfinity<T>), high = -low;
+      for (int64_t tile = 0; tile < run.tiles; tile += step)
+        for (int slot = 0; slot < kTile; slot += kLanes<T>) {
+          const Vec<T> some = load(start + tile * stride() + slot);
+          low = vmin(low, some), high = some < kInfinity<T> ? vmax(high, some) : high;
+        }
+      const T least = min_across(low)[0];
+      Span<T> span{axis, least, max_across(high)[0] - least, min_across(high - low)[0]};
+      for (Span<T>& rival : widest)
+        if (span.width > rival.width) std::swap(span, rival);
+    }
+    for (int i = dim_; i < 3; ++i) widest[i] = widest[0];
+    return widest;
+  }
+
+  // Returns false, having done nothing, if a byte is too coarse for the points' places.
+  PM_INLINE bool order_block(Run run) {
+    T* const start = &tree_.coordinates[run.first * stride()];
+    const auto spans = widest_spans(start, run);
+    const T width = spans[0].width, scale = (BlockKeys::kNowhere - T(0.5)) / width;
+    if (width == 0) return true;
+    if (!(8 * spans[0].lane_width > width && scale < kInfinity<T>)) return false;
+
+    using Whole = typename VectorOf<int32_t, 4 * kLanes<T>>::type;
+    BlockKeys keys[kTile];
+    std::memset(keys, 255, sizeof keys);
+    for (int slot = 0; slot < run.tiles * kTile; slot += kLanes<T>) {
+      Whole key{};
+      for (const Span<T>& span : spans) {
+        const Vec<T> some = load(start + offset(slot) + span.axis * kTile);
+        const Vec<T> place = vmin((some - span.low) * scale, splat<T>(BlockKeys::kNowhere));
+        key = (key | __builtin_convertvector(place, Whole)) << 8;
+      }
+      key |= __builtin_convertvector(lane_numbers<T>(), Whole) + slot;
+      std::memcpy(reinterpret_cast<int32_t*>(keys) + slot, &key, sizeof key);
+    }
+    split_block(keys);
+
+    int32_t* const ids = &tree_.ids[int64_t(run.first) * kTile];
+    T* const __restrict old = values_.data();
+    int32_t* const __restrict old_ids = strays_.data();
+    std::copy_n(start, run.tiles * stride(), old);
+    std::copy_n(ids, run.tiles * kTile, old_ids);
+    for (int64_t tile = 0; tile < run.tiles; ++tile)
+      for (int slot = 0; slot < kTile; ++slot) {
+        const size_t source = keys[slot].bits[tile] & 255;
+        for (int64_t axis = 0; axis < dim_; ++axis)
+          start[tile * stride() + axis * kTile + slot] = old[offset(source) + axis * kTile];
+        ids[tile * kTile + slot] = old_ids[source];
+      }
+    return true;
+  }
+
+  PM_INLINE Ranked<T> find_cut(const T* column, Run run) const {
+    T* const values = values_.data();
+    for (int64_t tile = 0; tile < run.tiles; ++tile)
+      std::memcpy(values + tile * kTile, column + tile * stride(), kTile * sizeof(T));
+    return select_rank(values, run.tiles * kTile, run.lower_tiles() * kTile);
+  }
+
+  // Lists the slots that are on the wrong side of the cut: the lower side's, then as many more.
+  PM_INLINE int list_strays(const T* column, Run run, Ranked<T> cut) const {
+    const int half = run.lower_tiles();
+    int32_t* end = strays_.data();
+    Vec<int32_t> slots = lane_numbers<int32_t>();
+    for (int tile = 0, ties = half * kTile - cut.below; tile < run.tiles; ++tile) {
+      uint32_t lower = 0, equal = 0;
+      for (int slot = 0; slot < kTile; slot += kLanes<T>)
+        lower |= less_bits(load(column + slot), splat(cut.value)) << slot;
+      for (int slot = 0; ties && slot < kTile; slot += kLanes<T>)
+        equal |= lane_bits(load(column + slot) == cut.value) << slot;
+      for (; equal && ties; equal &= equal - 1, --ties) lower |= equal & -equal;
+      const uint32_t strays = lower ^ -uint32_t(tile < half);
+      for (int slot = 0; slot < kTile; slot += kLanes<int32_t>, slots += kLanes<int32_t>)
+        end = store_chosen(end, slots, strays >> slot & kAllLanes<int32_t>);
+      column += stride();
+    }
+    return (end - strays_.data()) / 2;
+  }
+
+  Tree<T>& tree_;
+  const Dim dim_;
+  const Buffer<T> values_;
+  const Buffer<int32_t> strays_;
+};
+
+template <class T, class Dim>
+void order_tiles(Tree<T>& tree, Dim dim, int threads) {
+  std::vector<Run> runs{{0, tree.tiles}};
+  const int share = threads > 1 ? std::max(kLeastShare, tree.tiles / (4 * threads)) : tree.tiles;
+  while (!runs.empty()) {
+    parallel_for(threads, runs.size(), [&](int64_t i) {
+      Splitter<T, Dim> splitter(tree, dim, runs[i].tiles);
+      runs[i].tiles > share ? splitter.split(runs[i]) : splitter.split_all(runs[i]);
+    });
+    std::vector<Run> parts;
+    for (const Run run : runs)
+      if (run.tiles > share) parts.insert(parts.end(), {run.lower(), run.upper()});
+    runs.swap(parts);
+  }
 }
 
 }  // namespace
 
 template <class T>
-void sort_along_curve(const T* points, int dim, int32_t* ids, int count, int threads) {
-  if (count < 2) return;
-  const auto crowds = sort_by_cell(points, dim, ids, count, threads);
-  for (const auto& [start, length] : crowds)
-    if (length > 4 * kGrain) sort_along_curve(points, dim, ids + start, length, threads);
-  parallel_for(count > kGrain ? threads : 1, crowds.size(), [&](int64_t i) {
-    const auto [start, length] = crowds[i];
-    if (length <= 4 * kGrain) sort_along_curve(points, dim, ids + start, length, 1);
-  });
+void order_tiles(Tree<T>& tree, int threads) {
+  tree.dim == 3 ? order_tiles(tree, std::integral_constant<int, 3>{}, threads)
+                : order_tiles(tree, tree.dim, threads);
 }
 
-template void sort_along_curve(const float*, int, int32_t*, int, int);
-template void sort_along_curve(const double*, int, int32_t*, int, int);
+template void order_tiles(Tree<float>&, int);
+template void order_tiles(Tree<double>&, int);
 
 }  // namespace pm

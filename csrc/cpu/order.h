@@ -1,12 +1,11 @@
 #pragma once
 
-#include <cstdint>
+#include "cpu/tree.h"
 
 namespace pm {
 
-// Rearranges `ids`, which index rows of `points`, along a Hilbert curve. Equal points keep their
-// order. The coordinates must be finite.
+// Moves points between the tiles until those under each node are neighbours.
 template <class T>
-void sort_along_curve(const T* points, int dim, int32_t* ids, int count, int threads);
+void order_tiles(Tree<T>& tree, int threads);
 
 }  // namespace pm

@@ -36,7 +36,7 @@ PM_INLINE Vec<T> transposed_sums(Vec<T>* sums) {
   PM_UNROLL
   for (int i = 0; i < Half; ++i) {
     const Vec<T> kept = upper ? sums[i + Half] : sums[i], passed = upper ? sums[i] : sums[i + Half];
-    sums[i] = kept + swap_lanes<Half>(passed, std::make_index_sequence<kLanes<T>>{});
+    sums[i] = kept + swap_lanes<Half>(passed);
   }
   if constexpr (Half > 1) return transposed_sums<T, Half / 2>(sums);
   return sums[0];

@@ -117,6 +117,52 @@ PM_INLINE uint32_t at_most_bits(V a, V b) {
   return lane_bits(a <= b);
 }
 
+template <class V>
+PM_INLINE uint32_t less_bits(V a, V b) {
+#if defined(__AVX512F__)
+  if constexpr (std::is_same_v<V, Vec<float>>) return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ);
+  if constexpr (std::is_same_v<V, Vec<double>>) return _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ);
+#endif
+  return lane_bits(a < b);
+}
+
+// The places of each byte's set bits.
+struct BitTable {
+  uint8_t places[256][8] = {}, counts[256] = {};
+  constexpr BitTable() {
+    for (int byte = 0; byte < 256; ++byte)
+      for (int bit = 0; bit < 8; ++bit)
+        if (byte >> bit & 1) places[byte][counts[byte]++] = bit;
+  }
+};
+inline constexpr BitTable kBitTable;
+
+// Stores the lanes whose bits are set, in order, and returns their end. It may spoil a whole
+// vector's room.
+template <class T>
+PM_INLINE T* store_chosen(T* target, Vec<T> vector, uint32_t bits) {
+#if defined(__AVX512F__)
+  store(target, Vec<T>(sizeof(T) == 4
+                           ? _mm512_mask_compress_epi32(__m512i(vector), bits, __m512i(vector))
+                           : _mm512_mask_compress_epi64(__m512i(vector), bits, __m512i(vector))));
+  return target + __builtin_popcount(bits);
+#else
+#if defined(__AVX2__)
+  if constexpr (sizeof(T) == 4) {
+    const __m256i places = _mm256_cvtepu8_epi32(_mm_loadu_si64(kBitTable.places[bits]));
+    store(target, Vec<T>(_mm256_permutevar8x32_epi32(__m256i(vector), places)));
+    return target + __builtin_popcount(bits);
+  }
+#endif
+  for (int lane = 0; lane < kLanes<T>; ++lane) {
+    const T value = vector[lane];
+    std::memcpy(target, &value, sizeof value);
+    target += bits >> lane & 1;
+  }
+  return target;
+#endif
+}
+
 template <class Body>
 PM_INLINE void for_each_bit(uint32_t bits, Body&& body) {
   for (; bits; bits &= bits - 1) body(__builtin_ctz(bits));
@@ -150,13 +196,23 @@ PM_INLINE V swap_lanes(V vector, std::index_sequence<Lane...>) {
 #endif
 }
 
-// Combines all lanes, and leaves the result in each of them.
-template <class V, class Combine, int Distance = kLanes<LaneOf<V>> / 2>
+// Each lane takes the one whose number differs from its own by the bits of Distance.
+template <int Distance, class V>
+PM_INLINE V swap_lanes(V vector) {
+  return swap_lanes<Distance>(vector, std::make_index_sequence<kLanes<LaneOf<V>>>{});
+}
+
+// Combines each group of 2 * Distance lanes, and leaves the result in each of them.
+template <int Distance, class V, class Combine>
 PM_INLINE V across(V vector, Combine combine) {
-  vector =
-      combine(vector, swap_lanes<Distance>(vector, std::make_index_sequence<kLanes<LaneOf<V>>>{}));
-  if constexpr (Distance > 1) return across<V, Combine, Distance / 2>(vector, combine);
+  vector = combine(vector, swap_lanes<Distance>(vector));
+  if constexpr (Distance > 1) return across<Distance / 2>(vector, combine);
   return vector;
+}
+
+template <class V, class Combine>
+PM_INLINE V across(V vector, Combine combine) {
+  return across<kLanes<LaneOf<V>> / 2>(vector, combine);
 }
 
 template <class V>

@@ -1,7 +1,7 @@
 // `approxmatch` on the CPU, by the rules of common/soft_match.h.
 //
 // Each of a round's three steps is one sweep: a tile of points, one to a lane, adds up affinities
-// to the other cloud's points. Both clouds are sorted along a curve, so the early, sharp rounds
+// to the other cloud's points. Both clouds are in a tree's order, so the early, sharp rounds
 // skip most tiles by their boxes, and the late rounds are short because spent points have been
 // dropped.
 //
@@ -13,14 +13,14 @@
 
 #include "common/backend.h"
 #include "common/distance.h"
-#include "cpu/order.h"
 #include "cpu/parallel.h"
 #include "cpu/simd.h"
+#include "cpu/tree.h"
 
 namespace pm {
 namespace {
 
-// The points of one cloud that still have mass, in curve order.
+// The points of one cloud that still have mass, in a tree's order.
 template <class T>
 struct Side {
   static constexpr int kTile = kLanes<T>;
@@ -46,8 +46,7 @@ struct Side {
         pulls(gradient ? size_t(tiles()) * dim : 0),
         lows(size_t(tiles()) * dim),
         highs(lows.size()) {
-    std::iota(ids.begin(), ids.end(), 0);
-    sort_along_curve(points, dim, ids.data(), length, threads);
+    std::copy_n(Tree<T>(points, length, dim, true, threads).ids.data(), length, ids.data());
   }
 
   int tiles() const { return ceil_div(count, kTile); }

@@ -1,6 +1,6 @@
 // Exact search with a vector of neighbouring queries, one to a lane.
 //
-// The queries start at the tile where their predecessors on the curve ended, and climb from it to
+// The queries start at the tile that a descent towards their middle finds, and climb from it to
 // the root, searching the other children of each ancestor. At a node, the box around the queries is
 // set against all 16 children at once, and those in reach against each lane. A mispredicted branch
 // costs as much as a tile, so tests come in batches, and only a long list is taken nearest first.
@@ -22,14 +22,14 @@ class Walk {
       : queries_(own.dim), holder_(k), own_(own), tree_(tree) {}
 
   void run(int64_t begin, int64_t end, const Results<T>& results) {
-    int hint = -1;
     for (int64_t first = begin; first < end; first += kLanes<T>) {
       const int count = std::min<int64_t>(kLanes<T>, end - first);
       queries_.take(own_, first);
       holder_.clear();
       if (tree_.levels) {
-        climb(first / kTile, hint);
-        hint = holder_.hint();
+        const int64_t place = (first - begin) % (kDescents * kTile);
+        if (!place) descend(first / kTile, ceil_div(end, kTile));
+        climb(first / kTile, starts_[place / kTile]);
       } else {
         scan_all();
       }
@@ -39,6 +39,7 @@ class Walk {
 
  private:
   static constexpr uint32_t kAllChildren = (1u << kTile) - 1;
+  static constexpr int kDescents = 16;
 
   void scan_all() {
     for (int first = 0; first < tree_.tiles; first += kTile) {
@@ -47,14 +48,23 @@ class Walk {
     }
   }
 
-  PM_INLINE void climb(int64_t own_tile, int64_t start) {
+  PM_INLINE void take_box(int64_t own_tile) {
     low_ = own_.lows(own_tile / kTile) + own_tile % kTile;
     high_ = own_.highs(own_tile / kTile) + own_tile % kTile;
-    if (start < 0) {
-      start = 0;
-      for (int level = tree_.levels - 1; level >= 0; --level)
-        start = start * kTile + closest(tree_.node(level, start), kAllChildren);
-    }
+  }
+
+  // Finds where the next tiles of queries start. Level by level, no step waits for the last one.
+  void descend(int64_t first_tile, int64_t end_tile) {
+    std::fill_n(starts_, kDescents, 0);
+    for (int level = tree_.levels - 1; level >= 0; --level)
+      for (int i = 0; i < std::min<int64_t>(kDescents, end_tile - first_tile); ++i) {
+        take_box(first_tile + i);
+        starts_[i] = starts_[i] * kTile + closest(tree_.node(level, starts_[i]), kAllChildren);
+      }
+  }
+
+  PM_INLINE void climb(int64_t own_tile, int64_t start) {
+    take_box(own_tile);
     holder_.scan(queries_, tree_, start, 1);
     visit_tiles(start / kTile, kAllChildren ^ 1u << start % kTile);
     for (int level = 1; level < tree_.levels; ++level) {
@@ -137,6 +147,7 @@ class Walk {
   Holder holder_;
   const Tree<T>&own_, &tree_;
   const T *low_ = nullptr, *high_ = nullptr;  // of the queries' box, axes kTile apart
+  int starts_[kDescents];
 };
 
 template <class T, class Q>

@@ -1,7 +1,5 @@
 #include "cpu/tree.h"
 
-#include <numeric>
-
 #include "cpu/order.h"
 #include "cpu/parallel.h"
 #include "cpu/simd.h"
@@ -30,14 +28,19 @@ PM_INLINE T greatest(const T* sixteen) {
 }
 
 template <class T, class Dim>
-PM_INLINE void fill_tile(Tree<T>& tree, const T* points, int64_t tile, Dim dim) {
-  T* __restrict target = &tree.coordinates[tile * dim * kTile];
-  const int32_t* ids = &tree.ids[tile * kTile];
-  const int filled = std::min<int64_t>(kTile, tree.count - tile * kTile);
-  if (filled < kTile) std::fill_n(target, int64_t(dim) * kTile, kInfinity<T>);
-  for (int slot = 0; slot < filled; ++slot) {
-    const T* point = points + int64_t(ids[slot]) * dim;
-    for (int64_t axis = 0; axis < dim; ++axis) target[axis * kTile + slot] = point[axis];
+void fill_tiles(Tree<T>& tree, const T* points, int64_t begin, int64_t end, Dim dim) {
+  for (int64_t tile = begin; tile < end; ++tile) {
+    T* __restrict target = &tree.coordinates[tile * dim * kTile];
+    const T* __restrict source = points + tile * dim * kTile;
+    const int first = tile * kTile, filled = std::min(kTile, tree.count - first);
+    if (filled < kTile) std::fill_n(target, int64_t(dim) * kTile, kInfinity<T>);
+    for (int64_t slot = 0; slot < filled; ++slot)
+      for (int64_t axis = 0; axis < dim; ++axis)
+        target[axis * kTile + slot] = source[slot * dim + axis];
+    for (int slot = 0; slot < kTile; slot += kLanes<int32_t>) {
+      const Vec<int32_t> slots = lane_numbers<int32_t>() + slot;
+      store(&tree.ids[first + slot], slots < filled ? slots + first : splat(kNoIndex));
+    }
   }
 }
 
@@ -96,15 +99,13 @@ Tree<T>::Tree(const T* points, int count, int dim, bool sorted, int threads)
       tiles(ceil_div(count, kTile)),
       coordinates(size_t(tiles) * dim * kTile),
       ids(size_t(tiles) * kTile) {
-  std::iota(ids.data(), ids.data() + count, 0);
-  std::fill(ids.data() + count, ids.data() + tiles * kTile, kNoIndex);
-  if (sorted) sort_along_curve(points, dim, ids.data(), count, threads);
   parallel_ranges(threads, tiles, kTilesPerTask, [&](int64_t begin, int64_t end) {
-    for (int64_t tile = begin; tile < end; ++tile)
-      dim == 3 ? fill_tile(*this, points, tile, std::integral_constant<int, 3>{})
-               : fill_tile(*this, points, tile, dim);
+    dim == 3 ? fill_tiles(*this, points, begin, end, std::integral_constant<int, 3>{})
+             : fill_tiles(*this, points, begin, end, dim);
   });
-  if (sorted && count) build_boxes(*this, threads);
+  if (!sorted || !count) return;
+  order_tiles(*this, threads);
+  build_boxes(*this, threads);
 }
 
 template struct Tree<float>;
