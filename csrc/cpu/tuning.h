@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 
 #include "common/backend.h"
 #include "cpu/few.h"
@@ -53,9 +54,10 @@ Path choose_path(const Search<T>& search, Path forced) {
   const double reuse = n * m / (n + m) * (search.queries[0] + search.queries[1]);
   const double candidates = search.queries[0] ? m : n;
   // Boxes rule out little until there are many points to each corner of one.
-  const bool prunes = dim < kMinQuantizedDim && candidates >= std::max(160, 12 << dim);
-  const double largest_share = can_screen ? std::max(0.03, 3.2 / dim) : 0.6;
-  if (!prunes && reuse >= 750 && fills_few_dimensions(search, largest_share)) return Path::tree;
+  const bool prunes = dim < kMinQuantizedDim && candidates >= std::max(160, 16 << dim);
+  const double largest_share = can_screen ? (search.k > 1 ? 2 : 3) / std::sqrt(dim) : 0.7;
+  const bool repays_probe = reuse >= 250 && reuse * search.pairs.count >= 750;
+  if (!prunes && repays_probe && fills_few_dimensions(search, largest_share)) return Path::tree;
   if (can_screen) {
     // Long rows are measured once for both directions, so a second one does not favour the screen.
     const bool repays =
@@ -66,7 +68,8 @@ Path choose_path(const Search<T>& search, Path forced) {
       double(search.clouds[0].count + search.clouds[1].count) / (2 * search.pairs.count);
   // Brute force spends long on ranking, unless nearly all candidates are turned away at once.
   const bool ranks_much = search.k > 1 && candidates < 1024.0 * search.k;
-  const double needed = (ranks_much ? 100 : 300) * std::min(1.0, sorts_per_pair + 0.25);
+  const double needed =
+      (ranks_much ? 80 : 100 + 12 * kLanes<float>)*std::min(1.0, sorts_per_pair + 0.25);
   return prunes && reuse >= needed ? Path::tree : Path::brute;
 }
 
