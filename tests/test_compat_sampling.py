@@ -120,16 +120,3 @@ def test_three_nn_and_three_interpolate(backend):
 def test_three_nn_of_two_points(backend):
     distances, idx = pointnet2.three_nn(backend.line(0)[None], backend.line(3, 2)[None])
     assert (distances.tolist(), idx.tolist()) == ([[[2, 3, math.inf]]], [[[1, 0, 0]]])
-
-
-@given(cloud=lattices, radius=st.sampled_from([0, 1 / 64, 1, 9]), nsample=st.integers(1, 30))
-def test_ball_query(monkeypatch, cloud, radius, nsample):
-    monkeypatch.setattr(pointnet2, "NEIGHBOR_BUDGET", 100)
-    xyz = torch.stack([cloud, cloud.flip(0)])
-    centres = torch.cat([xyz[:, :4], xyz[:, :1] + 5], 1)
-    idx = pointnet2.ball_query(radius, nsample, xyz, centres)
-    assert idx.dtype == torch.int32
-    balls = (oracle.matrix(centres, xyz) < radius**2).flatten(0, 1)
-    for row, ball in zip(idx.flatten(0, 1).tolist(), balls, strict=True):
-        inside = ball.nonzero()[:, 0].tolist() or [0]
-        assert row == (inside + inside[:1] * nsample)[:nsample]

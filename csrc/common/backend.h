@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "common/ball.h"
 #include "common/farthest.h"
 #include "common/problem.h"
 #include "common/spline.h"
@@ -58,6 +59,9 @@ void soft_match(const Context&, const SoftMatching<T>&);
 
 template <class T>
 void farthest_points(const Context&, const Sampling<T>&);
+
+template <class T>
+void ball_query(const Context&, const Balls<T>&);
 
 template <class T>
 void spline_splat(const Context&, const Spline<T>&);

@@ -150,6 +150,15 @@ PYBIND11_MODULE(PM_MODULE, module) {
     });
   });
 
+  module.def("ball_query", [](const ContextArgs& args, const CloudsArgs& x, const CloudsArgs& y,
+                              PairsArgs pairs, double squared_radius, int count, Address indices) {
+    run(args, [&](const Context& context, auto real) {
+      using T = decltype(real);
+      ball_query(context, Balls<T>{to_clouds<T>(x), to_clouds<T>(y), to_pairs(pairs),
+                                   T(squared_radius), count, at<int32_t>(indices)});
+    });
+  });
+
   module.def("spline",
              [](const ContextArgs& args, bool splat, Address points, int64_t count, int length,
                 int size, bool ball, int nodes, bool gradient, Address values, Address fields) {

@@ -28,7 +28,7 @@ struct Tree {
   Buffer<uint16_t> children;
 
   Tree() = default;
-  // The coordinates must be finite.
+  // To be sorted, the coordinates must be finite.
   Tree(const T* points, int count, int dim, bool sorted, int threads);
 
   const T* tile(int64_t index) const { return &coordinates[index * dim * kTile]; }

@@ -6,10 +6,9 @@ import operator
 import torch
 from torch import Tensor
 
-from pointmetrics import _formulas, _modes, _validate
+from pointmetrics import _ball, _modes, _validate
 from pointmetrics._farthest import farthest_points
 from pointmetrics._knn import knn
-from pointmetrics._problem import NEIGHBOR_BUDGET
 from pointmetrics.compat import _shared
 
 __all__ = [
@@ -82,22 +81,12 @@ def three_interpolate(features: Tensor, idx: Tensor, weight: Tensor) -> Tensor:
 def ball_query(radius: float, nsample: int, xyz: Tensor, new_xyz: Tensor) -> Tensor:
     """(B, S, nsample): the lowest indices of `xyz` strictly within `radius` of each of `new_xyz`.
 
-    The first fills any slots left, and an empty ball gives zeros. These are not the nearest
-    points, so no kernel of ours finds them: every pair is measured in plain torch.
+    The first fills any slots left, and an empty ball gives zeros.
     """
     _shared.require_batches(xyz=xyz, new_xyz=new_xyz)
-    centres, points, *_ = _validate.clouds(new_xyz, xyz, allow_empty=True).detach()
+    clouds = _validate.clouds(new_xyz, xyz, allow_empty=True)
     nsample = _validate.count(operator.index(nsample), "nsample")
-    count, size, _ = points.shape
-    ranks = torch.arange(1, nsample + 1, dtype=torch.int32, device=points.device)
-    parts = []
-    for part in centres.split(max(NEIGHBOR_BUDGET // max(count * size, 1), 1), 1):
-        inside = _formulas.measure(part[:, :, None] - points[:, None], "squared") < radius**2
-        seen = inside.cumsum(2, dtype=torch.int32)
-        wanted = ranks.expand(*part.shape[:2], -1).contiguous()
-        parts.append(torch.searchsorted(seen, wanted, out_int32=True))
-    indices = torch.cat(parts, 1)
-    return torch.where(indices < size, indices, indices[..., :1] % max(size, 1))
+    return _ball.first_within(clouds, float(radius) ** 2, nsample)
 
 
 def _columns(features: Tensor, idx: Tensor, axes: int) -> Tensor:
