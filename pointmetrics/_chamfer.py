@@ -85,8 +85,7 @@ def hausdorff(
     _validate.choice(direction, "direction", QUERYING_SIDES)
     found = _ops.search(clouds, 1, "euclidean", direction, allow_empty=False)
     sides = [
-        torch.where(clouds.unpadded(side), found[side].squeeze(2), -1)
-        for side in QUERYING_SIDES[direction]
+        clouds.fill_padding(found[side].squeeze(2), side, -1) for side in QUERYING_SIDES[direction]
     ]
     values = _formulas.spoil(clouds, torch.cat(sides, 1).amax(1))
     return _validate.reduce(values, reduction, x.ndim == 3)
@@ -112,13 +111,13 @@ def fscore(
     if isinstance(threshold, Tensor) and threshold.ndim:
         raise ValueError(f"threshold must be one number, not of shape {tuple(threshold.shape)}")
     found = _ops.search(clouds, 1, "euclidean", "both", allow_empty=False)
-    shares = []
-    for side in (0, 1):
-        distances = found[side].squeeze(2)
-        share = (distances < threshold).sum(1).to(distances.dtype) / clouds.lengths(side)
-        shares.append(torch.where(distances.isnan().any(1), math.nan, share))
-    undefined = (shares[0] + shares[1]).isnan()
-    precision, recall = (torch.where(undefined, math.nan, share) for share in shares)
+    precision, recall = (
+        (found[side] < threshold).sum((1, 2)).to(clouds.x.dtype) / clouds.lengths(side)
+        for side in (0, 1)
+    )
+    # All of a spoiled pair's distances are NaN, and an empty cloud's share is.
+    undefined = (found.x_distances[:, 0, 0] + precision + recall).isnan()
+    precision, recall = (share.masked_fill_(undefined, math.nan) for share in (precision, recall))
     total = precision + recall
     harmonic = 2 * precision * recall / torch.where(total == 0, 1, total)
     return FScore(

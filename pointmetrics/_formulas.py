@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from pointmetrics import _gumbel
+from pointmetrics import _gumbel, _modes
 from pointmetrics._problem import QUERYING_SIDES, Clouds, Neighbors, Scoring
 
 
@@ -29,8 +29,7 @@ def measure_to_distance(measures: Tensor, distance: str) -> Tensor:
 def spoiler(clouds: Clouds, spoiled: Tensor, also: Tensor | float = 0) -> Tensor:
     """Per pair: 0, or if spoiled a NaN that sends NaN gradients to its points and to `also`."""
     x_sums, y_sums = (
-        clouds.per_pair(torch.where(clouds.unpadded(i), clouds.points(i).sum(2), 0).sum(1), i)
-        for i in (0, 1)
+        clouds.per_pair(clouds.fill_padding(clouds.points(i).sum(2), i).sum(1), i) for i in (0, 1)
     )
     sums = torch.where(spoiled, x_sums + y_sums + also, 0)
     return sums * torch.where(spoiled, math.nan, 0.0).to(sums.dtype)
@@ -38,8 +37,13 @@ def spoiler(clouds: Clouds, spoiled: Tensor, also: Tensor | float = 0) -> Tensor
 
 def spoil(clouds: Clouds, values: Tensor, also: Tensor | float = 0) -> Tensor:
     """Makes NaN, gradients included, of the pairs that have an empty cloud or a NaN value."""
-    x_empty, y_empty = (clouds.per_pair(clouds.lengths(i) == 0, i) for i in (0, 1))
-    return values + spoiler(clouds, x_empty | y_empty | values.isnan(), also)
+    spoiled = values.isnan()
+    for side, lengths in enumerate((clouds.x_lengths, clouds.y_lengths)):
+        if lengths is not None or not clouds.points(side).shape[1]:
+            spoiled = spoiled | clouds.per_pair(clouds.lengths(side) == 0, side)
+    if _modes.readable(spoiled) and not spoiled.any():
+        return values
+    return values + spoiler(clouds, spoiled, also)
 
 
 def distances(clouds: Clouds, side: int, found: Tensor, indices: Tensor, distance: str) -> Tensor:
@@ -91,22 +95,28 @@ def score(
     """One number per pair from its neighbours' distances. `weights` are per cloud and point."""
     total = clouds.x.new_zeros(clouds.count_pairs())
     gumbel = scoring.term != "distance"
+    padded = clouds.x_lengths is not None or clouds.y_lengths is not None
     if gumbel:
         mixture, divisors = _gumbel.mixture(scoring, clouds.x), scales(clouds, scoring)
         total = torch.where(mixture.valid & (divisors > 0), total, math.nan)
     for side in QUERYING_SIDES[scoring.direction]:
         terms, indices = found.of(side)
-        counted = (indices >= 0) | terms.isnan()
-        terms = torch.where(counted, terms, 0)
+        counted = None
+        if padded or scoring.k > clouds.points(1 - side).shape[1]:
+            counted = (indices >= 0) | terms.isnan()
+            terms = torch.where(counted, terms, 0)
         if gumbel:
             components = _gumbel.terms(mixture, terms, divisors, scoring.term)
             terms = components.mean(3) if scoring.mean else components.sum(3)
-            terms = torch.where(counted, terms, 0)
-        shares, given = counted.to(terms.dtype), weights[side]
+            terms = terms if counted is None else torch.where(counted, terms, 0)
+        shares, given = counted, weights[side]
         if given is not None:
-            shares = shares * clouds.per_pair(given, side)[..., None]
+            shares = clouds.per_pair(given, side)[..., None].expand_as(terms)
+            shares = shares if counted is None else shares * counted
             terms = terms * shares
         sums = terms.sum((1, 2))
-        total = total + (sums / shares.sum((1, 2)) if scoring.mean else sums)
+        if scoring.mean:
+            sums = sums / (terms.shape[1] * scoring.k if shares is None else shares.sum((1, 2)))
+        total = total + sums
     table = 0 if scoring.table is None else scoring.table.sum().to(total.dtype)
     return spoil(clouds, total, table + divisors if gumbel else 0)

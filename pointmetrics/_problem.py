@@ -59,6 +59,12 @@ class Clouds(NamedTuple):
         slots = torch.arange(self.points(side).shape[1], device=self.x.device)
         return slots < self.lengths(side)[:, None]
 
+    def fill_padding(self, values: Tensor, side: int, fill: float = 0) -> Tensor:
+        """Takes one value for each slot of a side, (count, size)."""
+        if (self.y_lengths if side else self.x_lengths) is None:
+            return values
+        return torch.where(self.unpadded(side), values, fill)
+
     def per_pair(self, values: Tensor, side: int) -> Tensor:
         """Turns one entry per cloud of a side into one entry per pair."""
         return values if self.pairs is None else values.index_select(0, self.pairs[:, side])

@@ -78,6 +78,6 @@ def _two_means(
     terms = []
     for side in (0, 1):
         distances, indices = (field.squeeze(2) for field in found.of(side))
-        terms.append(term(torch.where(clouds.unpadded(side), distances, 0), indices, side))
+        terms.append(term(clouds.fill_padding(distances, side), indices, side))
     scored = Neighbors(terms[0][..., None], terms[1][..., None], found.x_indices, found.y_indices)
     return _formulas.score(clouds, Scoring(), scored)

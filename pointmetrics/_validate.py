@@ -197,7 +197,7 @@ def weights(values: Tensor, batch: Clouds, side: int) -> Tensor:
             f"{name} must have one weight per point, shape {tuple(points.shape[:2])}, "
             f"not {tuple(values.shape)}"
         )
-    values = torch.where(batch.unpadded(side), to_device(values, points.device, points.dtype), 0)
+    values = batch.fill_padding(to_device(values, points.device, points.dtype), side)
     if _modes.readable(values) and (values < 0).any():
         raise ValueError(f"{name} must not be negative")
     return values
