@@ -1,11 +1,14 @@
 """Text tables, as people and their programs save them."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from pointmetrics import io
+from pointmetrics.io import _lines
 from pointmetrics.io._rows import BLOCK_LINES
 
 pytest.importorskip("webencodings")
@@ -68,6 +71,10 @@ SAVED = {
     "decimal commas": table("{x};{y};{z};v1.2", "sep=;\nx;y;z;v\n", decimal=","),
     "decimal commas and blanks": table("{x} {y} {z}", decimal=","),
     "quoted decimal commas": table('"{x}","{y}","{z}"', decimal=","),
+    "decimal commas, then a blank": table("{x}, {y}, {z}", "x, y, z\n", decimal=","),
+    "decimal commas, then a blank, no header": table("{x}, {y}, {z}, 7, wall", decimal=","),
+    "labels under a count": table("P{i} {x} {y} {z}", "3\n"),
+    "labels under a count and a header": table("P{i} {z} {y} {x}", "3\nname z y x\n"),
     "thousands": table('"{x}","{y}","{z}"').replace("665187", "665,187"),
     "minus sign": table("{x} {y} {z}").replace("-", "\u2212"),
     "CRLF and BOM": table("{y},{x},{z}", "\ufeffy,x,z\n").replace("\n", "\r\n"),
@@ -106,7 +113,7 @@ def test_saved_form_gives_the_exact_points(read, form):
         ("1000000000000\n1 2 3\n", "claims 1,000,000,000,000 points"),
         ("1,5;2,5;3,5\n1.234;2,5;3,5\n", "line 2 has '1.234'.*decimal mark"),
         ("1,234\t2,345\t12\n", "decimals or thousands"),
-        ("1,5,2,25,-3,0\n", "six whole numbers or three with decimal commas"),
+        ("1,5,2,25,-3,0\n", "whole numbers or fewer numbers with decimal commas"),
         ("x,y,z\n1,5,2,3,0\n", "header names 3 columns but the rows have 5"),
         (table("{i},{x},{y},{z}"), "x or a point number.*--columns 2,3,4"),
         (table("7,{x},{y},{z}", "t,a,b,c\n"), "cannot tell x, y and z among t, a, b, c"),
@@ -122,8 +129,70 @@ def test_damaged_or_ambiguous_table_names_file_and_cause(read, content, cause):
         read(content)
 
 
+TITLES = ["frame 1 2 3", "Cell 9.5 9.5 9.5", "C 1 2 3", "9.5 9.5 9.5", "-76.4", "0 1", "12", ""]
+TITLES += ["i = 0, time = 0.5, E = -17.1", 'Lattice="9 0 0 0 9 0 0 0 9" pbc="T T T"']
+
+
+@pytest.mark.parametrize("title", TITLES)
+@pytest.mark.parametrize("row", ["Cl {x} {y} {z}", "C{i}\t{x}\t{y}\t{z}\t0.1", " 8 {x} {y} {z}"])
+def test_molecule_title_is_no_atom(read, title, row):
+    assert read(table(row, f"3\n{title}\n", "\n")).points.tolist() == POINTS
+
+
+def test_title_does_not_make_up_for_a_lost_atom(read):
+    with pytest.raises(io.ReadError, match="claims 4 points"):
+        read(table("C {x} {y} {z}", "4\nframe 1 2 3\n"))
+
+
+def test_rows_beyond_the_count_are_read_with_a_note(read, caplog):
+    assert read(table("C {x} {y} {z}", "2\nframe 1 2 3\n")).points.tolist() == POINTS
+    assert "read 3 points, though its count line says 2" in caplog.text
+
+
+def test_trajectory_is_a_set(tmp_path):
+    path = tmp_path / "run.xyz"
+    path.write_text("".join(table("C {x} {y} {z}", f"3\nstep {i} 2 3\n") for i in range(2)))
+    assert [cloud.points.tolist() for cloud in io.read_clouds(path)] == [POINTS, POINTS]
+    path.write_text(path.read_text() + "1\nother\nH 0 0 0\n")
+    with pytest.raises(io.ReadError, match="frames have 1 to 3 atoms"):
+        io.read_clouds(path)
+
+
+@pytest.mark.parametrize("number", ["{:.1f}", "{:.3f}", "{:.2g}", "{:.4g}", "{}", "{:.3e}"])
+@pytest.mark.parametrize("row", ["{}", "{},", "{},7", "{},0,5", "{},255,0,10", "{i},{}", "a,{},b"])
+@pytest.mark.parametrize("count", [3, 500])
+def test_commas_in_both_roles_are_named(read, number, row, count):
+    points = np.random.default_rng(count).normal(0, 9, (count, 3))
+    cells = [",".join(map(number.format, point)).replace(".", ",") for point in points]
+    with pytest.raises(io.ReadError, match=r"decimal.*save with semicolons"):
+        read("\n".join(row.format(one, i=i) for i, one in enumerate(cells)))
+
+
+@pytest.mark.parametrize("content", ["1,2,3,05\n1,3,3,15\n", "1,5,2,025,0\n", "1,5,2,3\n4,5,6\n"])
+def test_decimal_commas_in_only_some_coordinates_are_named(read, content):
+    with pytest.raises(io.ReadError, match=r"decimal.*save with semicolons"):
+        read(content)
+
+
+@pytest.mark.parametrize("rest", ["", ",7", ",7,1", ",255,0,0", ",120,30,10,255", ",0,0,1,9,9,9"])
+@pytest.mark.parametrize("cell", ["{}", "{:3}"])
+@pytest.mark.parametrize("least", [0, -32])
+def test_voxel_tables_are_whole_numbers(read, rest, cell, least):
+    voxels = np.random.default_rng(0).integers(least, least + 64, (300, 3)).tolist()
+    content = "\n".join(",".join(map(cell.format, voxel)) + rest for voxel in voxels)
+    assert read(content).points.tolist() == voxels
+
+
+@pytest.mark.parametrize(
+    "row", ["1, 5, 2, 25, 0, 125", '"1","5","2","25","0","125"', "001,005,002,025", "1,5,2,25,0,.5"]
+)
+def test_whole_numbers_that_no_decimal_comma_explains(read, row):
+    assert read(row).points.tolist() == [[1, 5, 2]]
+
+
 def test_columns_settle_what_is_ambiguous(read):
     assert read(table("{i},{x},{y},{z}"), columns=[2, 3, 4]).points.tolist() == POINTS
+    assert read("1,5,2,25,0,125", columns=[1, 2, 3]).points.tolist() == [[1, 5, 2]]
     named = table("7,{z},{x},{y}", "t,c,a,b\n")
     assert read(named, columns=["A", "b", "c"]).points.tolist() == POINTS
     with pytest.raises(io.ReadError, match="'q' does not name one of its columns"):
@@ -148,6 +217,14 @@ def test_fault_in_a_late_block_names_its_line(read):
     lines[BLOCK_LINES + 9] = "1 2 ?"
     with pytest.raises(io.ReadError, match=f"line {BLOCK_LINES + 10} "):
         read("\n".join(lines))
+
+
+@given(st.text("ab\n"), st.slices(30))
+def test_lines_are_those_of_the_text_wherever_it_is_cut(text, part):
+    with mock.patch.object(_lines, "PIECE_CHARACTERS", 3):
+        lines = _lines.Lines(text)
+    assert list(lines[part]) == text.splitlines()[part]
+    assert list(reversed(lines)) == text.splitlines()[::-1]
 
 
 @given(

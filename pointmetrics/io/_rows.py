@@ -24,6 +24,7 @@ def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:
 
 
 _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+_NUMBER[".,"] = re.compile("|".join(one.pattern for one in _NUMBER.values()), re.I)
 _PLAIN = {"\u2212": "-", "d": "e", "D": "e", "'": None, "\u2019": None}
 _TO_PLAIN = {
     ".": str.maketrans({**_PLAIN, ",": None}),
@@ -46,7 +47,7 @@ class Layout:
 
 
 def is_number(cell: str, decimals: str = ".,") -> bool:
-    return any(_NUMBER[decimal].fullmatch(cell) for decimal in decimals)
+    return bool(_NUMBER[decimals].fullmatch(cell))
 
 
 def is_comment(line: str) -> bool:
@@ -66,14 +67,15 @@ def split_cells(line: str, delimiter: str | None) -> list[str]:
 
 def read_rows(lines: Sequence[str], line_numbers: Sequence[int], layout: Layout) -> np.ndarray:
     """The (N, 3) float64 coordinates on `lines`. Blank lines and comments give no row."""
-    blocks = [np.empty((0, 3))]
+    points, filled = np.empty((len(lines), 3)), 0
     for start in range(0, len(lines), BLOCK_LINES):
-        block = lines[start : start + BLOCK_LINES]
-        points = load_regular(block, layout)
-        if points is None:
-            points = parse_rows(block, line_numbers[start : start + BLOCK_LINES], layout)
-        blocks.append(points)
-    return np.concatenate(blocks)
+        block = list(lines[start : start + BLOCK_LINES])
+        rows = load_regular(block, layout)
+        if rows is None:
+            rows = parse_rows(block, line_numbers[start : start + BLOCK_LINES], layout)
+        points[filled : filled + len(rows)] = rows
+        filled += len(rows)
+    return points[:filled]
 
 
 def load_regular(lines: Sequence[str], layout: Layout) -> np.ndarray | None:
@@ -147,7 +149,9 @@ def _check_width(cells: list[str], layout: Layout) -> None:
         # Between blanks, a lost cell leaves no gap to show which one it was.
         in_place = len(cells) > last and bool(layout.delimiter or not is_number(cells[-1]))
     if not in_place:
-        raise ValueError(f"has {len(cells)} columns where {layout.width} are expected")
+        split = layout.delimiter == "," and len(cells) > 3 and "." not in "".join(cells)
+        hint = " (if commas are also decimal marks, save with semicolons)" * split
+        raise ValueError(f"has {len(cells)} columns where {layout.width} are expected{hint}")
 
 
 def _coordinate(cell: str, decimal: str) -> float:

@@ -38,10 +38,11 @@ class Geometry:
 
 
 def decode(data: bytes) -> str:
+    """The text, with "\\n" for every kind of line ending."""
     import webencodings
 
     text: str = webencodings.decode(data, "utf-8")[0]
-    return text
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def require(claimed: int, held: int, unit: str) -> None:
