@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 from pointmetrics import io
+from pointmetrics.io._rows import BLOCK_LINES
+from pointmetrics.io._sampling import BLOCK
 
 pytest.importorskip("webencodings")
-pytest.importorskip("trimesh")
+trimesh = pytest.importorskip("trimesh")
 
 # A unit square at z = 0, and above it a triangle of three times its area.
 VERTICES = [[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0], [0, 0, 5], [3, 0, 5], [0, 2, 5]]
@@ -98,6 +100,24 @@ def test_seed_fixes_the_sample(read):
     assert not np.array_equal(first, other)
 
 
+def test_sample_is_the_one_that_trimesh_draws(read):
+    random = np.random.default_rng(0)
+    vertices, faces = random.random((99, 3)), random.integers(0, 99, (BLOCK + 5, 3))
+    ours = read("a.off", off(vertices.tolist(), faces.tolist()), mesh_points=BLOCK + 5, seed=3)
+    mesh = trimesh.Trimesh(vertices, faces, process=False)
+    assert np.array_equal(ours.points, trimesh.sample.sample_surface(mesh, BLOCK + 5, seed=3)[0])
+
+
+def test_long_meshes_agree_across_formats(read):
+    """Blocks of triangles alone, of quads alone and of both; and OBJ's indices from the end."""
+    faces = [TRIANGLES[2]] * BLOCK_LINES + [FACES[0]] * BLOCK_LINES + FACES * 9
+    obj = [lines(VERTICES, "v ") + lines([[f"{i - 7}//1" for i in one]], "f ") for one in faces]
+    expected = read("a.ply", ply("binary_little_endian", faces=faces)).points
+    texts = {"a.off": off(faces=faces), "b.ply": ply("ascii", faces=faces), "a.obj": "".join(obj)}
+    for name, text in texts.items():
+        assert np.array_equal(read(name, text).points, expected)
+
+
 def test_vertices_can_stand_for_a_mesh(read):
     cloud = read("a.off", off(), mesh_points=None)
     assert (cloud.points.tolist(), cloud.sampled) == (VERTICES, False)
@@ -143,6 +163,8 @@ DAMAGED = {
     "dot.off": (off(faces=[[1, 1, 1]]), "no area"),
     "short.off": (off().removesuffix("3 4 5 6\n"), "truncated"),
     "cut.off": (off().removesuffix(" 6\n"), "line 11 is not a whole face"),
+    "gaps.off": ("\n# a\n" + off().replace("\n", "\n \n").replace("5 6", "5"), "line 23 is not"),
+    "bare.obj": (lines(VERTICES, "v ") + "f 1 2 3\nf \n", "line 9 is not a whole face"),
     "huge.off": (off().replace("7 2", "7000000000000 2"), "truncated"),
     "index.off": (off(faces=[[0, 1, 7]]), "outside the 7"),
     "nan.off": (off().replace("1 1 0", "1 nan 0"), "NaN or infinite corner"),

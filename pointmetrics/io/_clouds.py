@@ -9,11 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from ._arrays import read_hdf5, read_lidar, read_npy, read_npz
-from ._meshes import read_obj, read_off, read_stl
+from ._obj import read_obj
+from ._off import read_off
 from ._pcd import read_pcd
 from ._ply import read_ply
+from ._sampling import sample_surface
 from ._source import Geometry, NotACloudError, ReadError, Source, notes
-from ._surface import sample_surface
+from ._stl import read_stl
 from ._table import read_table
 
 MESH_POINTS = 2048

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ._lines import Lines
 from ._rows import Layout, read_rows
 from ._source import Geometry, Source, axis_positions, decode, record_points, require
 
@@ -22,7 +23,7 @@ def read_pcd(source: Source) -> Geometry:
     header_lines = decode(data[: end.end()]).splitlines()
     header = _parse_header(header_lines)
     count = int(header["POINTS"][0])
-    body = data[end.end() :]
+    body = memoryview(data)[end.end() :]
     if count == 0:
         return Geometry(np.empty((0, 3)))
     if header["DATA"] != ["ascii"]:
@@ -32,7 +33,7 @@ def read_pcd(source: Source) -> Geometry:
     widths = [int(width) for width in header["COUNT"]]
     require(sum(widths), len(body), "values in a point")
     layout = Layout(sum(widths), [sum(widths[:i]) for i in axis_positions(header["FIELDS"])])
-    lines = decode(body).splitlines()
+    lines = Lines(decode(bytes(body)))
     first = len(header_lines) + 1
     points = read_rows(lines, range(first, first + len(lines)), layout)
     require(count, len(points), "points")
@@ -60,7 +61,7 @@ def _parse_header(lines: list[str]) -> dict[str, list[str]]:
     return {name: entries[name] for name in needed}
 
 
-def _binary_points(header: dict[str, list[str]], count: int, body: bytes) -> np.ndarray:
+def _binary_points(header: dict[str, list[str]], count: int, body: memoryview) -> np.ndarray:
     from pypcd4 import PointCloud
 
     size = count * sum(

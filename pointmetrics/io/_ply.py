@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ._meshes import content_lines, counted_polygons
+from ._mesh_text import content_lines, counted_polygons
+from ._polygons import Faces, grouped, mesh_geometry
 from ._rows import Layout, read_rows
 from ._source import Geometry, Source, axis_positions, decode, record_points, require
-from ._surface import Polygons, mesh_geometry
 
 _BYTE_ORDERS = {"ascii": "", "binary_little_endian": "<", "binary_big_endian": ">"}
 _TYPES = {
@@ -66,7 +66,9 @@ def read_ply(source: Source) -> Geometry:
     order, elements = _parse_header(header)
     if order:
         return _read_binary(memoryview(data)[end.end() :], elements, order)
-    return _read_text(decode(data[end.end() :]), elements, len(header) + 1)
+    text = decode(data[end.end() :])
+    del data, end
+    return _read_text(text, elements, len(header) + 1)
 
 
 def _parse_header(lines: list[str]) -> tuple[str, list[_Element]]:
@@ -102,7 +104,7 @@ def _read_text(text: str, elements: list[_Element], first_line: int) -> Geometry
     if len(lines) > claimed and re.match(r"\s*[-+.\d]", lines[claimed]):
         raise ValueError(f"has {len(lines):,} lines of data, but its header says {claimed:,}")
     vertices = np.empty((0, 3))
-    polygons: Polygons = []
+    polygons: Faces = []
     start = 0
     for element in elements:
         rows = slice(start, start + element.count)
@@ -121,7 +123,7 @@ def _read_text(text: str, elements: list[_Element], first_line: int) -> Geometry
 
 def _read_binary(body: memoryview, elements: list[_Element], order: str) -> Geometry:
     vertices = np.empty((0, 3))
-    polygons: Polygons = []
+    polygons: Faces = []
     offset = 0
     for element in elements:
         least = sum(struct.calcsize(order + (p.length_type or p.type)) for p in element.properties)
@@ -133,13 +135,13 @@ def _read_binary(body: memoryview, elements: list[_Element], order: str) -> Geom
             for _ in range(element.count):
                 row, offset = _unpack_row(body, offset, element, order)
                 lists.append(row[kept])
-            polygons = lists if element.name == "face" else polygons
+            polygons = grouped(lists) if element.name == "face" else polygons
             continue
         offset += rows.nbytes
         if element.name == "vertex":
             vertices = record_points(rows)
         elif element.name == "face":
-            polygons = rows[element.properties[element.corner_list()].name]
+            polygons = [rows[element.properties[element.corner_list()].name]]
     return mesh_geometry(vertices, polygons)
 
 

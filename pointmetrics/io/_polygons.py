@@ -1,39 +1,40 @@
-"""From polygons to triangles, and from triangles to points spread evenly over them."""
+"""From polygons to triangles."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from ._source import Geometry
 
-# Rounding leaves collinear corners an area of about 1e-16 of the mesh's extent squared.
-ZERO_AREA = 1e-14
 FLAT = 0.1  # a flat face's greatest height, as a share of its size
 
-Polygons = np.ndarray | Sequence[Sequence[int]]
+Faces = list[np.ndarray]  # each array is (faces, corners)
 
 
-def mesh_geometry(vertices: np.ndarray, polygons: Polygons) -> Geometry:
+def grouped(polygons: Iterable[Sequence[int]]) -> Faces:
+    by_corners = defaultdict(list)
+    for polygon in polygons:
+        by_corners[len(polygon)].append(polygon)
+    return [np.array(group, np.int64) for group in by_corners.values()]
+
+
+def mesh_geometry(vertices: np.ndarray, groups: Faces) -> Geometry:
     """A mesh from faces of any number of corners, or a cloud if there are no faces."""
-    if len(polygons) == 0:
+    if not groups:
         return Geometry(vertices)
-    vertices = vertices.astype(np.float64)
-    if isinstance(polygons, np.ndarray):
-        groups = [polygons.astype(np.int64)]
-    else:
-        by_corners = defaultdict(list)
-        for polygon in polygons:
-            by_corners[len(polygon)].append(polygon)
-        groups = [np.array(by_corners[corners], np.int64) for corners in sorted(by_corners)]
+    vertices = vertices.astype(np.float64, copy=False)
+    all_finite = np.isfinite(vertices).all()
     triangles = [np.empty((0, 3), np.int64)]
-    for faces in (faces for faces in groups if faces.shape[1] >= 3):
+    for corners in sorted({group.shape[1] for group in groups} - {0, 1, 2}):
+        alike = [group for group in groups if group.shape[1] == corners]
+        faces = np.concatenate(alike, dtype=np.int64, casting="unsafe")
         if faces.min() < 0 or faces.max() >= len(vertices):
             raise ValueError(f"a face refers to a vertex outside the {len(vertices):,} it has")
-        if not np.isfinite(vertices).all(axis=1)[faces].all():
+        if not all_finite and not np.isfinite(vertices).all(axis=1)[faces].all():
             raise ValueError("a face has a NaN or infinite corner")
-        triangles += [faces] if faces.shape[1] == 3 else _triangulate(vertices, faces)
-    return Geometry(vertices, np.concatenate(triangles))
+        triangles += [faces] if corners == 3 else _triangulate(vertices, faces)
+    return Geometry(vertices, triangles[1] if len(triangles) == 2 else np.concatenate(triangles))
 
 
 def _triangulate(vertices: np.ndarray, faces: np.ndarray) -> list[np.ndarray]:
@@ -56,14 +57,3 @@ def _triangulate(vertices: np.ndarray, faces: np.ndarray) -> list[np.ndarray]:
         )
         triangles.append(faces[face][ears].reshape(-1, 3))
     return triangles
-
-
-def sample_surface(
-    vertices: np.ndarray, triangles: np.ndarray, count: int, seed: int
-) -> np.ndarray:
-    import trimesh
-
-    mesh = trimesh.Trimesh(vertices, triangles, process=False)
-    if len(triangles) == 0 or not mesh.area > ZERO_AREA * mesh.extents.max() ** 2:
-        raise ValueError("its faces have no area to sample")
-    return np.asarray(trimesh.sample.sample_surface(mesh, count, seed=seed)[0])

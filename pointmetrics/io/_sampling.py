@@ -1,0 +1,44 @@
+"""Points spread evenly over triangles.
+
+These are trimesh's draws. Importing it and building its mesh take longer than reading most files.
+"""
+
+import numpy as np
+
+# Rounding leaves collinear corners an area of about 1e-16 of the mesh's extent squared.
+ZERO_AREA = 1e-14
+BLOCK = 1 << 14
+
+
+def sample_surface(
+    vertices: np.ndarray, triangles: np.ndarray, count: int, seed: int
+) -> np.ndarray:
+    blocks = range(0, len(triangles), BLOCK)
+    areas = [_areas(vertices.take(triangles[start : start + BLOCK], axis=0)) for start in blocks]
+    if not areas or not sum(map(np.sum, areas)) > ZERO_AREA * _extent(vertices, triangles) ** 2:
+        raise ValueError("its faces have no area to sample")
+    cumulative = np.concatenate(areas).cumsum()
+    random = np.random.default_rng(seed).random
+    chosen = np.searchsorted(cumulative, random(count) * cumulative[-1])
+    points = np.empty((count, 3))
+    for start in range(0, count, BLOCK):
+        corners = vertices.take(triangles.take(chosen[start : start + BLOCK], axis=0), axis=0)
+        u, v = random((len(corners), 2, 1)).swapaxes(0, 1)
+        outside = u + v > 1  # the parallelogram's far half folds onto the triangle
+        u, v = np.abs(u - outside), np.abs(v - outside)
+        a, b, c = corners.swapaxes(0, 1)
+        points[start : start + BLOCK] = (b - a) * u + (c - a) * v + a
+    return points
+
+
+def _areas(corners: np.ndarray) -> np.ndarray:
+    a, b, c = corners.swapaxes(0, 1)
+    x, y, z = np.cross(b - a, c - b).T
+    return np.sqrt(x * x + y * y + z * z) / 2
+
+
+def _extent(vertices: np.ndarray, triangles: np.ndarray) -> float:
+    """The longest side of the faces' bounding box. Unused vertices may lie anywhere."""
+    used = np.zeros(len(vertices), bool)
+    used[triangles] = True
+    return max(np.ptp(axis[used]) for axis in vertices.T)
