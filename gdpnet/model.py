@@ -11,6 +11,7 @@ import pointmetrics as pm
 from gdpnet.layers import Affine, Batch, Layer, Statistics
 from gdpnet.network import Network, energy_of
 from gdpnet.paths import DirectPath, GridPath, Stage, pool, splat
+from gdpnet.runtime import has_bfloat16
 from gdpnet.settings import Settings
 from gdpnet.starts import Starts
 
@@ -114,7 +115,7 @@ class GDPNet(nn.Module):
         """The type of the large matrix products. Weights, statistics and logits keep their own."""
         precision, own = self.settings.precision, self.frequencies.dtype
         if precision == "auto" and own == torch.float32:
-            return torch.bfloat16 if _has_bfloat16(self.frequencies.device) else own
+            return torch.bfloat16 if has_bfloat16(self.frequencies.device) else own
         return torch.bfloat16 if precision == "bfloat16" else own
 
     def _embed(self, points: Tensor) -> Tensor:
@@ -191,11 +192,3 @@ class GDPNet(nn.Module):
 
 def _logarithm(means: Tensor) -> Tensor:
     return (means + LEAST_MEAN).log()
-
-
-def _has_bfloat16(device: torch.device) -> bool:
-    """Whether the hardware multiplies bfloat16; emulated, it is slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.get_device_capability(device) >= (8, 0)
-    supported = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
-    return device.type == "cpu" and torch.backends.mkldnn.is_available() and supported()

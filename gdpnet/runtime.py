@@ -1,6 +1,5 @@
 """What every job needs from its surroundings: a device, a progress bar, notes and safe writing."""
 
-import argparse
 import logging
 import os
 import sys
@@ -22,7 +21,15 @@ notes = logging.getLogger("gdpnet")
 
 def resolve_device(device: Device) -> torch.device:
     """The device asked for, or else this process's GPU, or else the CPU."""
-    return choose_device(argparse.Namespace(device=device and torch.device(device)))
+    return choose_device(torch.device(device) if device else None)
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware multiplies bfloat16; emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    supported = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    return device.type == "cpu" and torch.backends.mkldnn.is_available() and supported()
 
 
 def progress_bar(items: Iterable[Any] | None, shown: bool, **options: Any) -> tqdm:

@@ -71,6 +71,29 @@ def test_compare_by_arithmetic(save, figures):
     assert "not 1 and 2" in result["emd_skipped"]
 
 
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        (CLOUD[:25], CLOUD[20:]),
+        (CLOUD, CLOUD),
+        (CLOUD + 1e-9, CLOUD),
+        (CLOUD[:25] + 5e6, CLOUD[25:] + 5e6),
+        (CLOUD + 1e4, CLOUD),
+        (CLOUD * 1e149, CLOUD * 1e-100),
+        (CLOUD, CLOUD[:1]),
+        (CLOUD, np.full((7, 3), 0.1)),
+    ],
+)
+def test_compare_gives_the_library_s_figures(save, figures, a, b):
+    result = figures("compare", save("a.npy", a), save("b.npy", b), "--threshold", 0.2)
+    x, y = torch.from_numpy(a), torch.from_numpy(b)
+    names = ("chamfer", "hausdorff", "gps", "gps_loss")
+    expected = {name: getattr(pm, name)(x, y) for name in names} | pm.fscore(x, y, 0.2)._asdict()
+    expected["chamfer_euclidean"] = pm.chamfer(x, y, distance="euclidean")
+    for name, value in expected.items():
+        assert result[name] == pytest.approx(float(value), rel=1e-12, abs=0), name
+
+
 def test_map_coordinates_keep_their_precision_in_print(save, run, figures):
     def scan(north):
         return "".join(f"{665187 + x} {5648349.895 + north:.3f} 241.7\n" for x in range(5))
@@ -106,7 +129,6 @@ def test_dropped_points_are_reported(save, run):
 
 
 def test_mesh_is_sampled_as_densely_as_the_cloud(save, figures):
-    pytest.importorskip("trimesh")
     mesh, cloud = save("a.off", SQUARE), save("b.npy", np.zeros((2100, 3)))
     for pair in ((mesh, cloud), (cloud, mesh)):
         result = figures("compare", *pair, "--emd-limit", 0)
@@ -204,9 +226,15 @@ def test_torchrun_prints_the_one_process_result_once(save, figures):
     assert strict_json(done.stdout) == figures(*words)
 
 
-def test_heavy_libraries_wait_until_needed():
-    heavy = {"matplotlib", "trimesh", "pypcd4", "h5py"}
-    code = f"import sys, pointmetrics.cli; assert not {heavy} & set(sys.modules)"
+def test_heavy_libraries_wait_until_needed(save, tmp_path):
+    heavy = {"matplotlib", "trimesh", "scipy", "pypcd4", "h5py", "torch._dynamo"}
+    mesh, out = str(save("a.off", SQUARE)), str(tmp_path / "b.ply")
+    code = f"""if True:
+        import sys, gdpnet.cli, pointmetrics.cli
+        assert not gdpnet.cli.main(["sample", "--class", "bed", "--steps", "1", "--out", {out!r}])
+        assert not gdpnet.cli.main(["classify", {mesh!r}])
+        assert not pointmetrics.cli.main(["compare", {mesh!r}, {out!r}])
+        assert not {heavy} & set(sys.modules)"""
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

@@ -1,39 +1,18 @@
 """The `gdpnet` command. Results go to stdout; notes, progress and errors to stderr."""
 
 import argparse
-import logging
-import sys
 from collections.abc import Sequence
 
 from gdpnet.cli import classify, evaluate, export, sample, train
 from gdpnet.learner import DivergenceError
-from gdpnet.runtime import notes
 from pointmetrics import __version__
 from pointmetrics.cli import toolkit
 
 
-class _Notes(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        print(f"gdpnet: {toolkit.printable(record.getMessage())}", file=sys.stderr)
-
-
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
-    args = _parser().parse_args(argv)
-    notes.addHandler(handler := _Notes())
-    try:
-        with toolkit.notes_on_stderr():
-            args.run(args)
-    except BrokenPipeError:
-        return 141
-    except (DivergenceError, MemoryError, OSError, RuntimeError, ValueError) as error:
-        notes.error(f"error: {' '.join(str(error).split()) or type(error).__name__}")
-        return 1
-    except KeyboardInterrupt:
-        return 130
-    finally:
-        notes.removeHandler(handler)
-    return 0
+    toolkit.exit_quickly()
+    return toolkit.run_command("gdpnet", _parser().parse_args(argv), DivergenceError)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -1,13 +1,12 @@
 """Name the class of each cloud or mesh."""
 
 import argparse
-import json
 from collections.abc import Iterator
 
 from gdpnet.cli.output import print_columns
 from gdpnet.trained import load
 from pointmetrics import io
-from pointmetrics.cli.toolkit import comma_list
+from pointmetrics.cli.toolkit import comma_list, print_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +31,7 @@ def run(args: argparse.Namespace) -> None:
 
     predictions = trained.classify(clouds())
     if args.json:
-        print(json.dumps(predictions, indent=2, allow_nan=False))
+        print_json(predictions)
         return
     rows = [
         (name, one["label"], f"{one['confidence']:.3f}", f"{one['energy']:.3f}")

@@ -14,6 +14,11 @@ from pointmetrics.cli.toolkit import positive_count, whole_number
 
 Groups = dict[str, np.ndarray]
 
+_PLY_HEADER = (
+    "ply\nformat binary_little_endian 1.0\nelement vertex {}\n"
+    "property float x\nproperty float y\nproperty float z\nend_header\n"
+)
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -82,15 +87,13 @@ def _write_npz(path: Path, groups: Groups) -> list[Path]:
 
 
 def _write_ply(path: Path, groups: Groups) -> list[Path]:
-    from trimesh import PointCloud
-
     clouds = [cloud for group in groups.values() for cloud in group]
     digits = len(str(len(clouds) - 1))
     numbered = [path.with_stem(f"{path.stem}_{index:0{digits}}") for index in range(len(clouds))]
     paths = numbered if len(clouds) > 1 else [path]
     for destination, cloud in zip(paths, clouds, strict=True):
         with replacing(destination) as file:
-            file.write(PointCloud(cloud).export(file_type="ply"))
+            file.write(_PLY_HEADER.format(len(cloud)).encode() + cloud.astype("<f4").tobytes())
     return paths
 
 

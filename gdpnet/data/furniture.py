@@ -17,16 +17,13 @@ Parts = list[np.ndarray]  # each is (T, 3, 3) triangles
 
 
 def dataset(points: int) -> Dataset:
-    from trimesh import Trimesh
-    from trimesh.sample import sample_surface
-
     def shapes(numbers: range) -> Labelled:
         made = []
         for (label, build), number in product(enumerate(BUILDERS.values()), numbers):
             random = np.random.RandomState([label, number])
             corners = np.concatenate(build(random.uniform)).reshape(-1, 3)
-            mesh = Trimesh(corners, np.arange(len(corners)).reshape(-1, 3), process=False)
-            surface = np.asarray(sample_surface(mesh, points, seed=random.randint(2**31))[0])
+            triangles = np.arange(len(corners)).reshape(-1, 3)
+            surface = io.sample_surface(corners, triangles, points, seed=random.randint(2**31))
             made.append((prepare(io.Cloud(surface, "furniture"), points), label))
         return made
 

@@ -1,16 +1,16 @@
 """The `pointmetrics` command. Results go to stdout; notes, progress and errors to stderr."""
 
 import argparse
-import sys
 from collections.abc import Sequence
 
 from pointmetrics import __version__
 from pointmetrics.cli import _compare, _evaluate, _info
-from pointmetrics.cli._output import notes_on_stderr, printable
+from pointmetrics.cli._run import exit_quickly, run_command
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
+    exit_quickly()
     parser = argparse.ArgumentParser(
         prog="pointmetrics", description="Distances between point clouds, and sets of them."
     )
@@ -21,16 +21,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.add_argument("--json", action="store_true", help="print one JSON object")
         module.add_arguments(command)
         command.set_defaults(run=module.run)
-    args = parser.parse_args(argv)
-    try:
-        with notes_on_stderr():
-            args.run(args)
-    except BrokenPipeError:  # as after `| head`: the reader has what it wants
-        return 141
-    except (ValueError, OSError, RuntimeError, MemoryError) as error:
-        cause = " ".join(str(error).split("\n")) or type(error).__name__
-        print(f"pointmetrics: error: {printable(cause)}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return 130
-    return 0
+    return run_command(parser.prog, parser.parse_args(argv))

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from torch import Tensor
 
 import pointmetrics as pm
 from pointmetrics import io
-from pointmetrics.cli import _options
+from pointmetrics.cli import _inputs, _process, _values
 from pointmetrics.cli._output import figure, notes, print_json, print_table
 
 MESH_PAIR_POINTS = 10_000
@@ -23,14 +24,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("b", metavar="B", help="the reference")
     parser.add_argument(
         "--threshold",
-        type=_options.positive_number,
+        type=_values.positive_number,
         metavar="DISTANCE",
         help="for the F-score (default: 1%% of the longest side of B's bounding box)",
     )
     parser.add_argument(
         "--emd-limit",
-        type=_options.whole_number,
-        default=_options.EMD_LIMIT,
+        type=_values.whole_number,
+        default=_inputs.EMD_LIMIT,
         metavar="N",
         help="skip the EMD for clouds of more than N points (default: %(default)s)",
     )
@@ -42,24 +43,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="save a picture of the points coloured by error (default name: %(const)s)",
     )
-    _options.add_input_arguments(parser, f"as many as the other cloud has, or {MESH_PAIR_POINTS}")
+    _inputs.add_input_arguments(parser, f"as many as the other cloud has, or {MESH_PAIR_POINTS}")
 
 
 def run(args: argparse.Namespace) -> None:
-    device = _options.choose_device(args)
+    device = _process.choose_device(args.device)
     if args.plot:
         from pointmetrics.cli import _plot
 
         _plot.check_destination(args.plot)
-    first, second = _options.read_inputs(
+    first, second = _inputs.read_inputs(
         (args.a, args.b), args, lambda path, **how: [io.read_cloud(path, **how)], _mesh_points
     )
     clouds = first + second
     # In float32 a map coordinate of 5,000,000 m would move by up to 25 cm.
-    points = [_options.prepared_points(cloud, args).astype(np.float64) for cloud in clouds]
+    points = [np.require(_inputs.prepared_points(one, args), np.float64, "W") for one in clouds]
     a, b = (torch.from_numpy(one).to(device) for one in points)
+    distances = pm.nearest(a, b, distance="euclidean")[:2]
     result = {
-        **_nearest_figures(a, b, args.threshold),
+        **_nearest_figures(distances, b, args.threshold),
         **_emd_figures(a, b, args.emd_limit),
         "a": _description(clouds[0], len(a)),
         "b": _description(clouds[1], len(b)),
@@ -67,7 +69,7 @@ def run(args: argparse.Namespace) -> None:
         "device": str(device),
     }
     if args.plot:
-        errors = [one.cpu().numpy() for one in pm.nearest(a, b, distance="euclidean")[:2]]
+        errors = [one.cpu().numpy() for one in distances]
         _plot.plot_errors(args.plot, [cloud.name for cloud in clouds], points, errors)
         notes.warning(f"wrote {args.plot}")
     if args.json:
@@ -81,19 +83,25 @@ def _mesh_points(other: list[io.Cloud]) -> int:
     return max(len(other[0].points), io.MESH_POINTS) if other else MESH_PAIR_POINTS
 
 
-def _nearest_figures(a: Tensor, b: Tensor, threshold: float | None) -> dict[str, float]:
+def _nearest_figures(
+    distances: Sequence[Tensor], b: Tensor, threshold: float | None
+) -> dict[str, float]:
+    """What the library's five functions give by default, from one search instead of one each."""
     threshold = threshold or THRESHOLD_SHARE * (float((b.amax(0) - b.amin(0)).max()) or 1.0)
-    fscore, precision, recall = pm.fscore(a, b, threshold)
+    precision, recall = (int((d < threshold).sum()) / len(d) for d in distances)
+    radius = math.sqrt((b - b[0]).var(0, correction=0).sum()) or 1.0
+    # 1 - (1 + t) exp(-t) is the incomplete gamma function P(2, t), which does not cancel near 0.
+    shortfalls = (torch.special.gammainc(b.new_tensor(2), d / radius) for d in distances)
     return {
-        "chamfer": float(pm.chamfer(a, b)),
-        "chamfer_euclidean": float(pm.chamfer(a, b, distance="euclidean")),
-        "hausdorff": float(pm.hausdorff(a, b)),
-        "fscore": float(fscore),
-        "precision": float(precision),
-        "recall": float(recall),
+        "chamfer": sum(float(d.square().mean()) for d in distances),
+        "chamfer_euclidean": sum(float(d.mean()) for d in distances),
+        "hausdorff": max(float(d.max()) for d in distances),
+        "fscore": 2 * precision * recall / (precision + recall or 1),
+        "precision": precision,
+        "recall": recall,
         "threshold": threshold,
-        "gps": float(pm.gps(a, b)),
-        "gps_loss": float(pm.gps_loss(a, b)),
+        "gps": sum(float(((d + 1) * (-1 - d).exp()).sum()) for d in distances),
+        "gps_loss": sum(float(one.mean()) for one in shortfalls) / math.e,
     }
 
 
@@ -102,7 +110,7 @@ def _emd_figures(a: Tensor, b: Tensor, limit: int) -> dict[str, Any]:
         return {"emd": None, "emd_lower_bound": None, "emd_skipped": reason}
 
     smaller = min(len(a), len(b))
-    sample = f"--points {min(smaller, limit or _options.EMD_LIMIT)} compares random subsets"
+    sample = f"--points {min(smaller, limit or _inputs.EMD_LIMIT)} compares random subsets"
     if len(a) != len(b):
         return skipped(f"it needs equal sizes, not {len(a):,} and {len(b):,}; {sample}")
     if smaller > limit:
@@ -110,7 +118,7 @@ def _emd_figures(a: Tensor, b: Tensor, limit: int) -> dict[str, Any]:
             f"{smaller:,} points is over the limit of {limit:,}; "
             f"--emd-limit {smaller} solves it anyway, and {sample}"
         )
-    if smaller > _options.EMD_LIMIT:
+    if smaller > _inputs.EMD_LIMIT:
         notes.warning(f"solving the EMD of {smaller:,} points, which may take long")
     match = pm.match(a, b)
     cost, bound = float(match.cost), float(match.lower_bound)

@@ -2,17 +2,13 @@
 
 import argparse
 import logging
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch.distributed as dist
 
 from pointmetrics import io
-from pointmetrics.cli import _options
+from pointmetrics.cli import _inputs, _process, _values
 from pointmetrics.cli._output import figure, notes, print_json, print_table
 from pointmetrics.evaluation import DEFAULT_METRICS, METRICS, PROTOCOLS, evaluate
 
@@ -29,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         metavar="NAME",
         help=f"any of {', '.join(METRICS)} (default: {','.join(DEFAULT_METRICS)}, with emd only "
-        f"for clouds of one size, up to {_options.EMD_LIMIT} points)",
+        f"for clouds of one size, up to {_inputs.EMD_LIMIT} points)",
     )
     parser.add_argument(
         "--protocol",
@@ -43,15 +39,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="drop points with a NaN or infinite coordinate, instead of stopping at their cloud",
     )
     parser.add_argument("--no-progress", action="store_true", help="show no progress bar")
-    _options.add_input_arguments(parser, f"as many as the other set's clouds, or {io.MESH_POINTS}")
+    _inputs.add_input_arguments(parser, f"as many as the other set's clouds, or {io.MESH_POINTS}")
 
 
 def run(args: argparse.Namespace) -> None:
-    is_first_rank = int(os.environ["RANK"]) == 0 if _is_launched() else True
+    is_first_rank = _process.is_first_rank()
     if not is_first_rank:
         notes.setLevel(logging.ERROR)
-    device = _options.choose_device(args)
-    sets = _options.read_inputs(
+    device = _process.choose_device(args.device)
+    sets = _inputs.read_inputs(
         (args.samples, args.references),
         args,
         io.read_clouds,
@@ -60,7 +56,7 @@ def run(args: argparse.Namespace) -> None:
     samples, references = ([_points(cloud, args) for cloud in clouds] for clouds in sets)
     names = [cloud.name for clouds in sets for cloud in clouds]
     metrics = _choose_metrics(args, names, samples + references)
-    with _process_group():
+    with _process.process_group():
         result = evaluate(
             samples=samples,
             references=references,
@@ -78,7 +74,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _metric_list(text: str) -> list[str]:
-    names = _options.comma_list(text.lower())
+    names = _values.comma_list(text.lower())
     if not set(names) <= set(METRICS):
         raise argparse.ArgumentTypeError(f"{text!r} is not among {', '.join(METRICS)}")
     return names
@@ -92,7 +88,7 @@ def _points(cloud: io.Cloud, args: argparse.Namespace) -> np.ndarray:
             f"{cloud.name}: {cloud.dropped:,} of its points have a NaN, infinite or missing "
             "coordinate; --drop-missing leaves them out"
         )
-    return _options.prepared_points(cloud, args)
+    return _inputs.prepared_points(cloud, args)
 
 
 def _choose_metrics(
@@ -112,41 +108,15 @@ def _choose_metrics(
         )
         if args.metrics:
             raise ValueError(f"cannot compute the EMD: {reason}")
-    elif most > _options.EMD_LIMIT and not args.metrics:
+    elif most > _inputs.EMD_LIMIT and not args.metrics:
         reason = (
-            f"{most:,} points is over the limit of {_options.EMD_LIMIT:,}; "
+            f"{most:,} points is over the limit of {_inputs.EMD_LIMIT:,}; "
             f"--metrics {','.join(metrics)} solves it anyway, and {remedy}"
         )
     else:
         return metrics
     notes.warning(f"skipped the EMD: {reason}")
     return [name for name in metrics if name != "emd"]
-
-
-def _is_launched() -> bool:
-    return dist.is_available() and {"RANK", "WORLD_SIZE", "MASTER_ADDR"} <= set(os.environ)
-
-
-@contextmanager
-def _process_group() -> Iterator[None]:
-    """Joins torchrun's ranks. Call it after reading, so that they all start work together."""
-    if not _is_launched() or dist.is_initialized():
-        yield
-        return
-    # Ranks exchange only small CPU tensors, so Gloo serves GPUs too, and they may share a card.
-    # Some versions of it greet on stdout, which belongs to the result.
-    stdout = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        dist.init_process_group("gloo")
-    finally:
-        os.dup2(stdout, 1)
-        os.close(stdout)
-    try:
-        yield
-        dist.barrier()
-    finally:
-        dist.destroy_process_group()
 
 
 def _rows(result: dict[str, Any], args: argparse.Namespace) -> dict[str, str]:

@@ -6,7 +6,6 @@ import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
 
 notes = logging.getLogger("pointmetrics")
 
@@ -30,7 +29,7 @@ def _print(text: str) -> None:
         raise
 
 
-def print_json(result: Mapping[str, Any]) -> None:
+def print_json(result: object) -> None:
     _print(json.dumps(result, indent=2, allow_nan=False))
 
 
@@ -43,17 +42,19 @@ def print_table(rows: Mapping[str, str]) -> None:
 
 class _NoteFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return f"pointmetrics: {printable(record.getMessage())}"
+        return f"{record.name.partition('.')[0]}: {printable(record.getMessage())}"
 
 
 @contextmanager
-def notes_on_stderr() -> Iterator[None]:
+def notes_on_stderr(name: str) -> Iterator[None]:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_NoteFormatter())
-    level = notes.level
-    notes.addHandler(handler)
+    levels = {logger: logger.level for logger in (notes, logging.getLogger(name))}
+    for logger in levels:
+        logger.addHandler(handler)
     try:
         yield
     finally:
-        notes.removeHandler(handler)
-        notes.setLevel(level)
+        for logger, level in levels.items():
+            logger.removeHandler(handler)
+            logger.setLevel(level)

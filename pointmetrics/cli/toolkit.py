@@ -1,19 +1,27 @@
 """The parts of the command that other commands are built from, such as `gdpnet`."""
 
-from pointmetrics.cli._evaluate import _process_group as process_group
-from pointmetrics.cli._options import _device as device_name
-from pointmetrics.cli._options import choose_device, comma_list, positive_count, whole_number
-from pointmetrics.cli._output import notes_on_stderr, print_json, print_table, printable
+from pointmetrics.cli._output import print_json, print_table, printable
+from pointmetrics.cli._process import choose_device, process_group
+from pointmetrics.cli._run import exit_quickly, run_command
+from pointmetrics.cli._values import (
+    comma_list,
+    device_name,
+    positive_count,
+    positive_number,
+    whole_number,
+)
 
 __all__ = [
     "choose_device",
     "comma_list",
     "device_name",
-    "notes_on_stderr",
+    "exit_quickly",
     "positive_count",
+    "positive_number",
     "print_json",
     "print_table",
     "printable",
     "process_group",
+    "run_command",
     "whole_number",
 ]

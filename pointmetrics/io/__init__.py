@@ -17,6 +17,7 @@ from ._clouds import (
     read_clouds,
 )
 from ._prepare import normalize, subsample
+from ._sampling import sample_surface
 from ._source import ReadError
 
 __all__ = [
@@ -29,5 +30,6 @@ __all__ = [
     "normalize",
     "read_cloud",
     "read_clouds",
+    "sample_surface",
     "subsample",
 ]

@@ -168,7 +168,7 @@ def _read_file(source: Source, mesh_points: int | None, seed: int) -> list[Cloud
         if geometry.points.size == 0:
             raise ValueError("has no points")
         if geometry.triangles is not None and mesh_points is not None:
-            points = sample_surface(geometry.points, geometry.triangles, mesh_points, seed)
+            points = sample_surface(geometry.points, geometry.triangles, mesh_points, seed=seed)
             return [Cloud(points, str(path), sampled=True)]
         fits = np.can_cast(geometry.points.dtype, np.float32)
         points = np.ascontiguousarray(geometry.points, np.float32 if fits else np.float64)

@@ -11,8 +11,10 @@ BLOCK = 1 << 14
 
 
 def sample_surface(
-    vertices: np.ndarray, triangles: np.ndarray, count: int, seed: int
+    vertices: np.ndarray, triangles: np.ndarray, count: int, *, seed: int = 0
 ) -> np.ndarray:
+    """`count` float64 points, by area, from (V, 3) vertices and (T, 3) indices into them."""
+    vertices = np.asarray(vertices, np.float64)
     blocks = range(0, len(triangles), BLOCK)
     areas = [_areas(vertices.take(triangles[start : start + BLOCK], axis=0)) for start in blocks]
     if not areas or not sum(map(np.sum, areas)) > ZERO_AREA * _extent(vertices, triangles) ** 2:

@@ -131,7 +131,7 @@ def _refuse_misplaced_columns(points: np.ndarray, rows: list[list[str]], layout:
     fourth = layout.positions[2] + 1
     following = [row[fourth] for row in rows if len(row) > fourth and is_number(row[fourth])]
     first = points[:, 0]
-    counts_up = len(first) > 2 and (first == first.round()).all() and (np.diff(first) > 0).all()
+    counts_up = len(first) > 2 and (first[1:] > first[:-1]).all() and (first % 1 == 0).all()
     if counts_up and any(re.search(r"[.,]\d*[1-9]", cell) for cell in following):
         x = layout.positions[0] + 1
         raise ValueError(

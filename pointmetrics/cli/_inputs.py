@@ -1,51 +1,26 @@
-"""The options that `compare` and `evaluate` share."""
+"""The two inputs of `compare` and `evaluate`: their options, and reading them."""
 
 import argparse
-import math
-import os
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import torch
 
 from pointmetrics import io
 from pointmetrics.cli._output import notes
+from pointmetrics.cli._values import comma_list, device_name, positive_count, whole_number
 
 EMD_LIMIT = 20_000
+_MESH_SUFFIXES = (".obj", ".off", ".stl")
 # Squares of distances beyond this overflow float32; the kernels would give infinities.
 _LARGEST = {np.dtype(np.float32): 1e17, np.dtype(np.float64): 1e150}
-
-
-def whole_number(text: str) -> int:
-    if not text.isdecimal():
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 0 or more")
-    if int(text) >= 2**63:
-        raise argparse.ArgumentTypeError("must be below 2^63")
-    return int(text)
-
-
-def positive_count(text: str) -> int:
-    if whole_number(text) == 0:
-        raise argparse.ArgumentTypeError("must be at least 1")
-    return int(text)
-
-
-def positive_number(text: str) -> float:
-    if not 0 < float(text) < math.inf:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
-    return float(text)
-
-
-def comma_list(text: str) -> list[str]:
-    return [word.strip() for word in text.split(",")]
 
 
 def add_input_arguments(parser: argparse.ArgumentParser, mesh_default: str) -> None:
     parser.epilog = f"formats: {' '.join(io.SUFFIXES)}"
     parser.add_argument(
         "--device",
-        type=_device,
+        type=device_name,
         help="cpu, cuda or cuda:N (default: a GPU where there is one)",
     )
     group = parser.add_argument_group("reading the files")
@@ -90,11 +65,17 @@ def read_inputs(
     def count_beside(other: list[io.Cloud]) -> int:
         return args.points or mesh_points([cloud for cloud in other if not cloud.sampled])
 
-    first = read(paths[0], **_reader_options(args, 0, count_beside([])))
-    second = read(paths[1], **_reader_options(args, 1, count_beside(first)))
-    if any(cloud.sampled for cloud in first) and count_beside(second) != count_beside([]):
-        first = read(paths[0], **_reader_options(args, 0, count_beside(second)))
-    return first, second
+    def read_side(side: int, other: list[io.Cloud]) -> list[io.Cloud]:
+        return read(paths[side], **_reader_options(args, side, count_beside(other)))
+
+    # Meshes that are read before the clouds that size them have to be read again.
+    early, late = (1, 0) if paths[0].lower().endswith(_MESH_SUFFIXES) else (0, 1)
+    clouds = {early: read_side(early, [])}
+    clouds[late] = read_side(late, clouds[early])
+    resized = count_beside(clouds[late]) != count_beside([])
+    if resized and any(cloud.sampled for cloud in clouds[early]):
+        clouds[early] = read_side(early, clouds[late])
+    return clouds[0], clouds[1]
 
 
 def _reader_options(args: argparse.Namespace, side: int, mesh_points: int) -> dict[str, Any]:
@@ -114,28 +95,8 @@ def prepared_points(cloud: io.Cloud, args: argparse.Namespace) -> np.ndarray:
             f"{cloud.name}: dropped {cloud.dropped:,} of {total:,} points "
             "for a NaN, infinite or missing coordinate"
         )
-    largest = np.abs(cloud.points).max()
+    largest = max(cloud.points.max(), -cloud.points.min())
     if largest > _LARGEST[cloud.points.dtype]:
         raise ValueError(f"{cloud.name}: a coordinate of {largest:.3g} is too large to square")
     points = io.normalize(cloud.points) if args.normalize else cloud.points
     return io.subsample(points, args.points or len(points), seed=args.seed)
-
-
-def choose_device(args: argparse.Namespace) -> torch.device:
-    """The device asked for, or this process's GPU if there is one for each process."""
-    gpus = torch.cuda.device_count()
-    enough = gpus >= int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-    device = args.device or torch.device("cuda" if enough else "cpu")
-    if device.type == "cpu":
-        return device
-    index = int(os.environ.get("LOCAL_RANK", 0)) if device.index is None else device.index
-    if index >= gpus:
-        raise ValueError(f"there is no cuda:{index}: torch sees {gpus} GPUs")
-    return torch.device("cuda", index)
-
-
-def _device(text: str) -> torch.device:
-    kind, _, index = text.partition(":")
-    if text not in ("cpu", "cuda") and not (kind == "cuda" and index.isdecimal()):
-        raise argparse.ArgumentTypeError(f"{text!r} is not cpu, cuda or cuda:N")
-    return torch.device(text)

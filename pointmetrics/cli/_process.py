@@ -1,0 +1,51 @@
+"""Where a command runs: its device, and its place among torchrun's ranks."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+import torch.distributed as dist
+
+
+def choose_device(asked: torch.device | None) -> torch.device:
+    """The device asked for, or this process's GPU if there is one for each process."""
+    gpus = torch.cuda.device_count()
+    enough = gpus >= int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    device = asked or torch.device("cuda" if enough else "cpu")
+    if device.type == "cpu":
+        return device
+    index = int(os.environ.get("LOCAL_RANK", 0)) if device.index is None else device.index
+    if index >= gpus:
+        raise ValueError(f"there is no cuda:{index}: torch sees {gpus} GPUs")
+    return torch.device("cuda", index)
+
+
+def is_first_rank() -> bool:
+    return not _is_launched() or int(os.environ["RANK"]) == 0
+
+
+def _is_launched() -> bool:
+    return dist.is_available() and {"RANK", "WORLD_SIZE", "MASTER_ADDR"} <= set(os.environ)
+
+
+@contextmanager
+def process_group() -> Iterator[None]:
+    """Joins torchrun's ranks. Call it after reading, so that they all start work together."""
+    if not _is_launched() or dist.is_initialized():
+        yield
+        return
+    # Ranks exchange only small CPU tensors, so Gloo serves GPUs too, and they may share a card.
+    # Some versions of it greet on stdout, which belongs to the result.
+    stdout = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        dist.init_process_group("gloo")
+    finally:
+        os.dup2(stdout, 1)
+        os.close(stdout)
+    try:
+        yield
+        dist.barrier()
+    finally:
+        dist.destroy_process_group()
