@@ -21,8 +21,8 @@ def draw_completions(
 
 def gumbel_densities(x: Tensor, alpha: Tensor, beta: Tensor) -> Tensor:
     """(len(x), components): each component's part of the mixture's density at x = -log d."""
-    power = alpha * torch.exp(-beta * x[:, None])
-    return beta * power * torch.exp(-power) / len(alpha)
+    gumbels = torch.distributions.Gumbel(alpha.log() / beta, 1 / beta)
+    return gumbels.log_prob(x[:, None]).exp() / len(alpha)
 
 
 def draw_gumbel_fit(completed: Tensor, targets: Tensor, loss: str, path: Path) -> None:

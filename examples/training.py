@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 from tqdm import trange
 
-from pointmetrics.cli.toolkit import positive_count, whole_number
+from gdpnet.runtime import has_bfloat16
+from pointmetrics.cli.toolkit import positive_count, positive_number, whole_number
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 WARM_UP = 0.05
@@ -28,12 +29,7 @@ class Recipe:
 
 
 def mixed_precision() -> torch.autocast:
-    """bfloat16 where the hardware multiplies it; emulated, it is slower than float32."""
-    if DEVICE.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
-    return torch.autocast(DEVICE.type, torch.bfloat16, enabled=native)
+    return torch.autocast(DEVICE.type, torch.bfloat16, enabled=has_bfloat16(DEVICE))
 
 
 def now() -> float:
@@ -67,16 +63,12 @@ def common_options(
     parser = argparse.ArgumentParser(description=about)
     parser.add_argument("--losses", nargs="+", choices=list(losses), default=list(losses))
     parser.add_argument("--steps", type=positive_count, default=steps, help="default: %(default)s")
-    parser.add_argument("--rate", type=positive, default=rate, help="Adam's; default: %(default)s")
-    parser.add_argument("--scale", type=positive, help="GPS's")
+    parser.add_argument(
+        "--rate", type=positive_number, default=rate, help="Adam's; default: %(default)s"
+    )
+    parser.add_argument("--scale", type=positive_number, help="GPS's")
     parser.add_argument("--seed", type=whole_number, default=0)
     return parser
-
-
-def positive(text: str) -> float:
-    if not 0 < float(text) < float("inf"):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
-    return float(text)
 
 
 def load_or_exit(load: Callable[[str | None], Splits], source: str | None) -> Splits:

@@ -51,8 +51,8 @@ def test_outliers_replace_their_share_of_a_copy():
 
 def test_the_drawn_density_is_that_of_gumbel_variables():
     x, alpha, beta = torch.linspace(-1, 6, 50), torch.tensor([30.0, 900]), torch.tensor([2.0, 3])
-    gumbels = torch.distributions.Gumbel(alpha.log() / beta, 1 / beta)
-    expected = gumbels.log_prob(x[:, None]).exp() / 2
+    power = alpha * torch.exp(-beta * x[:, None])  # D, as `pm.fit_gumbel` defines it
+    expected = beta * power * torch.exp(-power) / 2
     torch.testing.assert_close(gumbel_densities(x, alpha, beta), expected)
 
 
