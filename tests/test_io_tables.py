@@ -114,6 +114,7 @@ def test_saved_form_gives_the_exact_points(read, form):
         ("1,5;2,5;3,5\n1.234;2,5;3,5\n", "line 2 has '1.234'.*decimal mark"),
         ("1,234\t2,345\t12\n", "decimals or thousands"),
         ("1,5,2,25,-3,0\n", "whole numbers or fewer numbers with decimal commas"),
+        ("1,5,2,25,-3,0\nNaN,2,5,3,5\n1,5,,3,5\n", "fewer numbers with decimal commas"),
         ("x,y,z\n1,5,2,3,0\n", "header names 3 columns but the rows have 5"),
         (table("{i},{x},{y},{z}"), "x or a point number.*--columns 2,3,4"),
         (table("7,{x},{y},{z}", "t,a,b,c\n"), "cannot tell x, y and z among t, a, b, c"),
@@ -158,7 +159,7 @@ def test_trajectory_is_a_set(tmp_path):
         io.read_clouds(path)
 
 
-@pytest.mark.parametrize("number", ["{:.1f}", "{:.3f}", "{:.2g}", "{:.4g}", "{}", "{:.3e}"])
+@pytest.mark.parametrize("number", ["{:.1f}", "{:.3f}", "{:.2g}", "{:#.4g}", "{}", "{:.3e}"])
 @pytest.mark.parametrize("row", ["{}", "{},", "{},7", "{},0,5", "{},255,0,10", "{i},{}", "a,{},b"])
 @pytest.mark.parametrize("count", [3, 500])
 def test_commas_in_both_roles_are_named(read, number, row, count):

@@ -29,7 +29,12 @@ def blanks_tell_commas_apart(sample: Sequence[str]) -> bool:
 def split_decimals(sample: Sequence[str]) -> str | None:
     """A comma-separated line that may be numbers cut at their decimal commas, if there is one."""
     lines = {line: _leading_numbers(line) for line in sample}
-    lines = {line: row for line, row in lines.items() if len(row) >= 3}
+    # NaN and infinity have no fraction, so their rows show nothing either way.
+    lines = {
+        line: row
+        for line, row in lines.items()
+        if len(row) >= 3 and "n" not in "".join(row).lower()
+    }
     rows = list(lines.values())
     if not rows or not all(_WHOLE.fullmatch(cell) for row in rows for cell in row):
         return None
@@ -60,23 +65,22 @@ def _columns_pair_up(columns: Sequence[Sequence[str]]) -> bool:
     if not any(map(_PADDED.match, columns[0])) and any(map(_has_leading_zeros, columns[1:4])):
         return True
     numbered = len(set(columns[0])) == len(columns[0])  # a point's number may come first
-    return any(
-        len(columns) > first + 4 and all(map(_may_be_fractions, columns[first : first + 5 : 2]))
-        for first in (1, 2)[: 1 + numbered]
-    )
+    fractions = list(map(_may_be_fractions, columns, columns[1:]))
+    return any(sum(fractions[first : first + 5 : 2]) == 3 for first in range(1 + numbered))
 
 
 def _has_leading_zeros(column: Sequence[str]) -> bool:
     return all(map(_FRACTION.fullmatch, column)) and any(map(_PADDED.match, column))
 
 
-def _may_be_fractions(column: Sequence[str]) -> bool:
-    """Programs write a fixed number of decimals, or drop trailing zeros: never both 5 and 120."""
+def _may_be_fractions(wholes: Sequence[str], column: Sequence[str]) -> bool:
+    """Programs fix the number of decimals or of all digits, or else drop trailing zeros."""
     if not all(map(_FRACTION.fullmatch, column)):
         return False
     fixed = len({len(cell.strip()) for cell in column}) == 1
+    digits = {len(f"{a}{b}".strip().lstrip("+-0")) for a, b in zip(wholes, column, strict=True)}
     trimmed = all(_is_trimmed(cell) or cell.strip() == "0" for cell in column)
-    return fixed or trimmed or _has_leading_zeros(column)
+    return fixed or len(digits) == 1 or trimmed or _has_leading_zeros(column)
 
 
 def _is_trimmed(cell: str) -> bool:
