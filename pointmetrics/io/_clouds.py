@@ -9,11 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from ._arrays import read_hdf5, read_lidar, read_npy, read_npz
-from ._meshes import read_obj, read_off, read_stl
+from ._obj import read_obj
+from ._off import read_off
 from ._pcd import read_pcd
 from ._ply import read_ply
+from ._sampling import sample_surface
 from ._source import Geometry, NotACloudError, ReadError, Source, notes
-from ._surface import sample_surface
+from ._stl import read_stl
 from ._table import read_table
 
 MESH_POINTS = 2048
@@ -166,7 +168,7 @@ def _read_file(source: Source, mesh_points: int | None, seed: int) -> list[Cloud
         if geometry.points.size == 0:
             raise ValueError("has no points")
         if geometry.triangles is not None and mesh_points is not None:
-            points = sample_surface(geometry.points, geometry.triangles, mesh_points, seed)
+            points = sample_surface(geometry.points, geometry.triangles, mesh_points, seed=seed)
             return [Cloud(points, str(path), sampled=True)]
         fits = np.can_cast(geometry.points.dtype, np.float32)
         points = np.ascontiguousarray(geometry.points, np.float32 if fits else np.float64)
