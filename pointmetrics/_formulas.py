@@ -42,7 +42,7 @@ def spoil(clouds: Clouds, values: Tensor, also: Tensor | float = 0) -> Tensor:
         if lengths is not None or not clouds.points(side).shape[1]:
             spoiled = spoiled | clouds.per_pair(clouds.lengths(side) == 0, side)
     if _modes.readable(spoiled) and not spoiled.any():
-        return values
+        return values.clone()  # so that the caller may change it in place
     return values + spoiler(clouds, spoiled, also)
 
 
