@@ -2,7 +2,6 @@
 
 import argparse
 import math
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -59,9 +58,8 @@ def run(args: argparse.Namespace) -> None:
     # In float32 a map coordinate of 5,000,000 m would move by up to 25 cm.
     points = [np.require(_inputs.prepared_points(one, args), np.float64, "W") for one in clouds]
     a, b = (torch.from_numpy(one).to(device) for one in points)
-    distances = pm.nearest(a, b, distance="euclidean")[:2]
     result = {
-        **_nearest_figures(distances, b, args.threshold),
+        **_nearest_figures(a, b, args.threshold),
         **_emd_figures(a, b, args.emd_limit),
         "a": _description(clouds[0], len(a)),
         "b": _description(clouds[1], len(b)),
@@ -69,7 +67,7 @@ def run(args: argparse.Namespace) -> None:
         "device": str(device),
     }
     if args.plot:
-        errors = [one.cpu().numpy() for one in distances]
+        errors = [one.cpu().numpy() for one in pm.nearest(a, b, distance="euclidean")[:2]]
         _plot.plot_errors(args.plot, [cloud.name for cloud in clouds], points, errors)
         notes.warning(f"wrote {args.plot}")
     if args.json:
@@ -83,25 +81,19 @@ def _mesh_points(other: list[io.Cloud]) -> int:
     return max(len(other[0].points), io.MESH_POINTS) if other else MESH_PAIR_POINTS
 
 
-def _nearest_figures(
-    distances: Sequence[Tensor], b: Tensor, threshold: float | None
-) -> dict[str, float]:
-    """What the library's five functions give by default, from one search instead of one each."""
+def _nearest_figures(a: Tensor, b: Tensor, threshold: float | None) -> dict[str, float]:
     threshold = threshold or THRESHOLD_SHARE * (float((b.amax(0) - b.amin(0)).max()) or 1.0)
-    precision, recall = (int((d < threshold).sum()) / len(d) for d in distances)
-    radius = math.sqrt((b - b[0]).var(0, correction=0).sum()) or 1.0
-    # 1 - (1 + t) exp(-t) is the incomplete gamma function P(2, t), which does not cancel near 0.
-    shortfalls = (torch.special.gammainc(b.new_tensor(2), d / radius) for d in distances)
+    fscore, precision, recall = pm.fscore(a, b, threshold)
     return {
-        "chamfer": sum(float(d.square().mean()) for d in distances),
-        "chamfer_euclidean": sum(float(d.mean()) for d in distances),
-        "hausdorff": max(float(d.max()) for d in distances),
-        "fscore": 2 * precision * recall / (precision + recall or 1),
-        "precision": precision,
-        "recall": recall,
+        "chamfer": float(pm.chamfer(a, b)),
+        "chamfer_euclidean": float(pm.chamfer(a, b, distance="euclidean")),
+        "hausdorff": float(pm.hausdorff(a, b)),
+        "fscore": float(fscore),
+        "precision": float(precision),
+        "recall": float(recall),
         "threshold": threshold,
-        "gps": sum(float(((d + 1) * (-1 - d).exp()).sum()) for d in distances),
-        "gps_loss": sum(float(one.mean()) for one in shortfalls) / math.e,
+        "gps": float(pm.gps(a, b)),
+        "gps_loss": float(pm.gps_loss(a, b)),
     }
 
 
