@@ -14,9 +14,9 @@ struct Ranked {
 };
 
 // Adds 1 where the mask holds, in one instruction.
-template <class I>
-PM_INLINE I count_where(I mask, I counts) {
-  return PM_VECTOR_BYTES == 64 ? (mask ? counts + 1 : counts) : counts - mask;
+template <class Mask, class I>
+PM_INLINE I count_where(Mask mask, I counts) {
+  return PM_VECTOR_BYTES == 64 ? (mask ? counts + 1 : counts) : counts - I(mask);
 }
 
 // Sets each of N values against all. None may be NaN.
