@@ -162,8 +162,7 @@ PM_DEVICE void decide(const Auction<T, Real>& auction, const Matching<T>& proble
   }
 
   const bool settled = converged || (problem.cutoffs && lower > problem.cutoffs[pair]) ||
-                       gap <= kRoundoff<T> * known.lower ||
-                       out_of_budget(tally.rounds, tally.bids, auction.points, auction.max_rounds);
+                       gap <= kRoundoff<T> * known.lower || auction.out_of_rounds();
   const bool precise_enough =
       resolvable<Real>(progress.epsilon, found.best_value) &&
       within_range<Real>(progress.reach, auction.distance) &&
@@ -174,6 +173,7 @@ PM_DEVICE void decide(const Auction<T, Real>& auction, const Matching<T>& proble
   const double share = problem.rtol * known.lower / (kSparedCost * progress.reach);
   progress.spare =
       progress.strict || progress.done ? 0 : int(auction.points * ::fmin(share, 1. / 16));
+  progress.paths_due = tally.rounds + rounds_between_paths(auction.points);
   progress.waiting[0] = progress.done ? 0 : auction.points;
   progress.waiting[1] = progress.contested[0] = progress.contested[1] = 0;
 }

@@ -21,10 +21,7 @@ PM_DEVICE unsigned rank_of(double raise) { return unsigned(__double2hiint(raise)
 
 template <class T, class Real>
 PM_DEVICE bool phase_goes_on(const Auction<T, Real>& auction, int parity) {
-  const Progress& progress = *auction.progress;
-  return progress.waiting[parity] > progress.spare &&
-         !out_of_budget(progress.tally.rounds, progress.tally.bids, auction.points,
-                        auction.max_rounds);
+  return auction.progress->waiting[parity] > auction.progress->spare && !auction.out_of_rounds();
 }
 
 // A warp per bidder. Each bid for an object after the first leaves one loser, who waits again.
@@ -76,17 +73,19 @@ PM_DEVICE void award(const Auction<T, Real>& auction, Crew crew, int parity) {
   }
   // The last warp is the least likely to have had a tile.
   if (crew.rank == crew.size - 1 && lane == 0) {
-    if (turns > 0) progress.tally.rounds += 1, progress.tally.bids += progress.waiting[parity];
+    if (turns > 0) progress.tally.rounds += 1;
     progress.waiting[parity] = progress.contested[1 - parity] = 0;
   }
 }
 
-// By one block, from an even round. The number of bidders never grows within a phase, so once it is
-// 1 the first warp goes on alone, without the block's barriers.
+// By one block, from an even round until the phase ends or shortest paths are due. The number of
+// bidders never grows, so once it is 1 the first warp goes on alone, without the block's barriers.
 template <class T, class Real>
-PM_DEVICE void finish_phase(const Auction<T, Real>& auction, Crew crew) {
+PM_DEVICE void play_rounds(const Auction<T, Real>& auction, Crew crew) {
+  const Progress& progress = *auction.progress;
   for (int parity = 0; phase_goes_on(auction, parity); parity = 1 - parity) {
-    if (crew.size > 1 && auction.progress->waiting[parity] == 1) {
+    if (progress.tally.rounds == progress.paths_due) break;
+    if (crew.size > 1 && progress.waiting[parity] == 1) {
       __syncthreads();
       if (crew.rank > 0) break;
       crew.size = 1;

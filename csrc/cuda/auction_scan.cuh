@@ -6,6 +6,8 @@
 // three axes, which is a bound in any dimension.
 #pragma once
 
+#include <type_traits>
+
 #include "common/distance.h"
 #include "cuda/auction_clouds.cuh"
 
@@ -128,16 +130,23 @@ struct Scan {
   }
 };
 
+// Calls use(scan_of), where scan_of(bidder) is a Scan that suits the market.
+template <bool kBidding, class T, class Real, class Use>
+PM_DEVICE auto with_scans(const Market<T, Real>& market, Real epsilon, Use use) {
+  const auto use_with = [&](auto measure, auto more_axes) {
+    using Chosen = Scan<kBidding, decltype(measure), decltype(more_axes)::value, T, Real>;
+    return use([&](int bidder) { return Chosen{market, bidder, epsilon}; });
+  };
+  if (market.distance == Distance::manhattan) return use_with(SumOfMagnitudes{}, std::true_type{});
+  if (market.objects.dim > 3) return use_with(SumOfSquares{}, std::true_type{});
+  return use_with(SumOfSquares{}, std::false_type{});
+}
+
 // Every lane gets the choice. `guess` is any object, and is chosen if all values overflow.
 template <bool kBidding, class T, class Real>
 PM_DEVICE Choice<Real> choose(const Market<T, Real>& market, int bidder, int guess, Real epsilon) {
-  if (market.distance == Distance::manhattan) {
-    return Scan<kBidding, SumOfMagnitudes, true, T, Real>{market, bidder, epsilon}.run(guess);
-  }
-  if (market.objects.dim > 3) {
-    return Scan<kBidding, SumOfSquares, true, T, Real>{market, bidder, epsilon}.run(guess);
-  }
-  return Scan<kBidding, SumOfSquares, false, T, Real>{market, bidder, epsilon}.run(guess);
+  return with_scans<kBidding>(market, epsilon,
+                              [&](auto scan_of) { return scan_of(bidder).run(guess); });
 }
 
 }  // namespace pm::cuda

@@ -9,7 +9,7 @@ namespace pm::cuda {
 // What an auction in float hands over to one in double.
 struct Tally {
   Bracket known;
-  int64_t rounds, bids;
+  int64_t rounds;
   bool open;  // the pair is not settled yet
 };
 
@@ -17,14 +17,19 @@ struct Progress {
   Tally tally;
   double epsilon;  // 0 before the first phase
   double opening_epsilon;
-  double reach;  // how far the farthest point is from x's first
-  int spare;     // a phase ends when no more bidders than this are without an object
+  double reach;       // how far the farthest point is from x's first
+  int64_t paths_due;  // the round before which shortest paths are next sought
+  int spare;          // a phase ends when no more bidders than this are without an object
   // Even and odd rounds have their own counters, so one can be cleared while the other is in use.
   int waiting[2], contested[2];
   bool swapped;  // y bids for x
   bool strict;   // no bidder is spared any more
   bool done;     // it is settled, or this precision can do no more for it
 };
+
+// About as long as a search for shortest paths takes, so neither kind of step wastes much. It is
+// even, and more than the whole card runs of a phase.
+PM_INLINE int rounds_between_paths(int points) { return 32 + points / 32 * 2; }
 
 // Hands out the arrays of one auction. The first ones go to shared memory while they fit; each
 // also has its place in global memory, where it rests between kernels.
@@ -63,7 +68,7 @@ struct Auction {
   int* targets;     // the object of its last bid, or after a survey its best one
   Real* offers;     // the price that it bid, or after a survey its best value
   int* waiting[2];  // the bidders of the even and of the odd round, in any order
-  // The first survey's results with the roles reversed.
+  // The first survey's results with the roles reversed; later the shortest paths'.
   int* reverse_targets;
   Real* reverse_offers;
 
@@ -83,6 +88,11 @@ struct Auction {
     waiting[1] = arena.take<int>(padded);
     reverse_targets = arena.take<int>(padded);
     reverse_offers = arena.take<Real>(padded);
+  }
+
+  // Shortest paths end every phase, so there is no budget but the caller's.
+  PM_DEVICE bool out_of_rounds() const {
+    return max_rounds > 0 && progress->tally.rounds >= max_rounds;
   }
 
   PM_DEVICE void swap_roles() {

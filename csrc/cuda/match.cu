@@ -1,7 +1,8 @@
 // A certified one-to-one matching, by an epsilon-scaling auction in synchronous rounds.
 //
 // A pair goes through the steps: open, survey, review, and then bid, survey, review for each phase.
-// A warp serves a bidder (auction_round.cuh) and a block does the rest (auction_phase.cuh).
+// A warp serves a bidder (auction_round.cuh). A block seats those whom many rounds have not
+// (auction_path.cuh), and does the rest (auction_phase.cuh).
 //
 //  - Resident path: one kernel, whose blocks take pairs from a queue and run every step, with the
 //    state in shared memory as far as it fits.
@@ -15,6 +16,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "cuda/auction_path.cuh"
 #include "cuda/auction_phase.cuh"
 #include "cuda/auction_round.cuh"
 #include "cuda/runtime.cuh"
@@ -67,7 +69,7 @@ __global__ void __launch_bounds__(kSpreadThreads) prepare(const Job<T> job) {
   const int64_t pair = blockIdx.x;
   const int points = points_of(job, pair), size = problem.clouds[0].size;
   if (threadIdx.x == 0) {
-    job.tallies[pair] = {{0, kInfinity<double>}, 0, 0, points > 0};
+    job.tallies[pair] = {{0, kInfinity<double>}, 0, points > 0};
     problem.costs[pair] = problem.lower_bounds[pair] = kNaN<T>;
     problem.converged[pair] = false;
   }
@@ -101,8 +103,11 @@ PM_DEVICE Step take_step(Auction<T, Real>& auction, const Job<T>& job, int64_t p
     review(auction, job.problem, pair);
     return Step::bid;
   }
-  finish_phase(auction, crew);
-  return Step::survey;
+  for (;;) {
+    play_rounds(auction, crew);
+    if (!phase_goes_on(auction, 0)) return Step::survey;
+    seat_by_shortest_paths(auction);
+  }
 }
 
 // Takes each open pair through the step `first`, or from there to its end. With no `queue` there is
