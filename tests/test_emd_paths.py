@@ -101,6 +101,43 @@ def test_a_mixed_batch_gives_each_pair_its_own_result(card):
         assert torch.equal(alone.indices.cpu(), together.indices[item, :n])
 
 
+def chain(n, bend=0):
+    """Each point of a line or an arc must move to the next one's place."""
+    along = torch.arange(n + 1) / n
+    points = torch.stack([along, bend * along**2], 1)
+    return points[:-1], points[1:]
+
+
+@pytest.mark.parametrize(
+    ("distance", "bend"), [("euclidean", 0), ("euclidean", 1), ("squared", 0), ("manhattan", 1)]
+)
+def test_a_chain_of_displacements_takes_few_rounds(card, distance, bend):
+    """Bids alone take a number of rounds that grows as the square of its length."""
+    x, y = chain(384, bend)
+    result = match_on_both_paths(card, x, y, distance=distance, max_rounds=8 * len(x))
+    assert_honest(result, x, y, optimum(x, y, distance), distance)
+    assert result.converged
+
+
+@pytest.mark.parametrize(("dtype", "dim"), [(F32, 2), (F64, 5)])
+def test_shortest_paths_seat_several_chains(card, dtype, dim):
+    offsets = 3 * torch.randn(3, 1, dim, dtype=dtype)
+    x, y = (
+        (torch.nn.functional.pad(side, (0, dim - 2)) + offsets).flatten(0, 1) for side in chain(45)
+    )
+    result = match_on_both_paths(card, x, y, rtol=1e-3, max_rounds=8 * len(x))
+    assert_honest(result, x, y, optimum(x, y), rtol=1e-3)
+    assert result.converged
+
+
+@pytest.mark.parametrize("dtype", [F32, F64])
+def test_a_tolerance_out_of_reach_ends_without_a_budget(card, dtype):
+    x, y = (side.to(dtype) for side in chain(70, 1))
+    result = match_on_both_paths(card, x, y, rtol=1e-20)
+    assert_honest(result, x, y, optimum(x, y), rtol=1e-20)
+    assert result.cost - result.lower_bound < 1e4 * torch.finfo(dtype).eps * result.cost
+
+
 def test_cutoffs_over_a_pair_table(card):
     x, y, best = solved_shape("ball and sphere", 70, "euclidean")
 
