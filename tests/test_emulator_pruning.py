@@ -47,6 +47,20 @@ def test_the_tree_prunes(work, name, dim):
     assert search(AWKWARD[name](even)) < 1.5 * search(even)
 
 
+def test_a_far_cluster_too_small_for_the_sample_is_pruned(work):
+    points = torch.rand(65536, 3)
+    cluster = points[1::64]  # rows that the even part of the sample misses
+
+    def search():
+        """Less the work of building the tree."""
+        every, one = (work(lambda n=n: pm.knn(cluster[:n], points, 2)) for n in (400, 1))
+        return every - one
+
+    even = search()
+    cluster += 1e3
+    assert search() < 1.25 * even
+
+
 def test_an_outlier_leaves_the_auction_its_curve(work):
     def solve(x, y):
         return work(lambda: pm.match(x, y, rtol=0.5, max_rounds=1))
