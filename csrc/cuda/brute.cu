@@ -4,6 +4,7 @@
 // streams a span of the other (the columns) past them through shared memory. Each distance serves
 // both directions. The inner loop takes only minima, and notes which group of 16 points gave each;
 // warps merge through atomicMin on (measure, group). A second kernel finds the point in the group.
+// The rows are the queries, unless those are too few to fill a tile.
 #include "cuda/paths.cuh"
 
 namespace pm::cuda {
@@ -57,7 +58,7 @@ PM_DEVICE Key fold_column(const int* minima, int first_row) {
   return key_of(least, first_row + group * kGroup);
 }
 
-template <class Measure, bool kBothWays>
+template <class Measure, bool kColumnsQuery>
 __global__ void __launch_bounds__(kWarps* kWarp, 4)
     find_groups(const Task<float> task, const __grid_constant__ Layout layout) {
   __shared__ Stage stages[kWarps];
@@ -104,7 +105,7 @@ __global__ void __launch_bounds__(kWarps* kWarp, 4)
           least[r] = min(least[r], bits);
           column_least = r == 0 ? bits : min(column_least, bits);
         }
-        if (kBothWays) stage.minima[group + c][lane] = column_least;
+        if (kColumnsQuery) stage.minima[group + c][lane] = column_least;
       }
       PM_UNROLL
       for (int r = 0; r < kLaneRows; ++r) {
@@ -112,12 +113,13 @@ __global__ void __launch_bounds__(kWarps* kWarp, 4)
       }
     }
     __syncwarp();
-    if (kBothWays && first + lane < end) {
+    if (kColumnsQuery && first + lane < end) {
       atomicMin(layout.keys[1 - side] + pair * task.clouds[1 - side].size + first + lane,
                 fold_column(stage.minima[lane], first_row));
     }
   }
 
+  if (!task.queries[side]) return;
   __syncwarp();
   PM_UNROLL
   for (int r = 0; r < kLaneRows; ++r) stage.keys[lane][r] = key_of(best[r], best_group[r]);
@@ -166,7 +168,9 @@ __global__ void __launch_bounds__(kWarps* kWarp, 4)
 Runner<float> plan_brute(const Context& context, Scratch& scratch, const Task<float>& largest) {
   const bool both = largest.queries[0] && largest.queries[1];
   const int sizes[2] = {largest.clouds[0].size, largest.clouds[1].size};
-  const int side = both ? sizes[1] > sizes[0] : largest.queries[1];
+  const bool few =
+      sizes[largest.queries[1]] <= kTileRows / 2 && sizes[largest.queries[0]] > kTileRows / 2;
+  const int side = both || few ? sizes[1] > sizes[0] : largest.queries[1];
   const int64_t x_keys = largest.queries[0] ? largest.pairs.count * sizes[0] : 0;
   const int64_t all_keys = x_keys + (largest.queries[1] ? largest.pairs.count * sizes[1] : 0);
   Key* const keys = scratch.take<Key>(all_keys);
@@ -182,7 +186,7 @@ Runner<float> plan_brute(const Context& context, Scratch& scratch, const Task<fl
     with_measure(task.distance, [&](auto measure) {
       using Measure = decltype(measure);
       const int64_t warps = task.pairs.count * layout.row_tiles * layout.spans;
-      launch(context, both ? find_groups<Measure, true> : find_groups<Measure, false>,
+      launch(context, both || few ? find_groups<Measure, true> : find_groups<Measure, false>,
              grid_of(warps * kWarp, kWarps * kWarp), task, layout);
       const Tiling tiling(task, kWarp);
       launch(context, find_in_groups<Measure>, grid_of(tiling.count * kWarp, kWarps * kWarp), task,

@@ -12,7 +12,7 @@ namespace pm::cuda {
 namespace {
 
 constexpr int kPacks = 4;  // per point and step
-constexpr int kBlocksToFill = 2, kMostSplitRanks = 128, kMergeThreads = 128;
+constexpr int kBlocksToFill = 2, kFullSplitRanks = 128, kMergeThreads = 128, kMergeLoads = 8;
 
 template <class T>
 struct alignas(16) Pack {
@@ -156,14 +156,16 @@ __global__ void __launch_bounds__(S::kThreads, 512 / S::kThreads)
     }
   }
 
+  // Looked up again, which frees registers in the loop above.
+  const Direction<T> again = task.direction(tile.pair, tile.side);
 #pragma unroll 1
   for (int q = 0; q < min(kQ, task.clouds[tile.side].size - tile.first - mine); ++q) {
     resume(q).finish(split.parts > 1 ? Distance::squared : task.distance,
-                     way.blank(tile.first + mine + q));
+                     again.blank(tile.first + mine + q));
   }
 }
 
-// A warp per query.
+// A warp per query. With one query the card waits for this warp, so its loads go in batches.
 template <class T>
 __global__ void merge_parts(const Task<T> task, const Tiling tiling, const Split<T> split) {
   const int64_t number = warp_in_grid() / tiling.width;
@@ -173,12 +175,20 @@ __global__ void merge_parts(const Task<T> task, const Tiling tiling, const Split
   const Direction<T> way = task.direction(pair, side);
   NeighborList<T> list{k, task.row(pair, side, query)};
   const int entries = way.searches(query) ? split.parts * k : 0;
-  for (int start = 0; start < entries; start += kWarp) {
-    const int entry = start + lane_index();
-    const int64_t part = number * split.parts + entry / k;
-    list.offer(entry < entries
-                   ? row_of(split.lists, (part * tiling.width + slot) * k).read(entry % k)
-                   : Neighbor<T>::none());
+  for (int start = 0; start < entries; start += kMergeLoads * kWarp) {
+    Neighbor<T> loaded[kMergeLoads];
+    PM_UNROLL
+    for (int i = 0; i < kMergeLoads; ++i) {
+      const int entry = min(start + i * kWarp + lane_index(), entries - 1);
+      const int64_t part = number * split.parts + entry / k;
+      loaded[i] = row_of(split.lists, (part * tiling.width + slot) * k).read(entry % k);
+    }
+#pragma unroll 1
+    for (int first = start; first < min(entries, start + kMergeLoads * kWarp); first += kWarp) {
+      list.offer(first + lane_index() < entries ? loaded[0] : Neighbor<T>::none());
+      PM_UNROLL
+      for (int i = 1; i < kMergeLoads; ++i) loaded[i - 1] = loaded[i];
+    }
   }
   list.finish(task.distance, way.blank(query));
 }
@@ -187,9 +197,11 @@ template <class T, class S>
 Runner<T> plan_shape(const Context& context, Scratch& scratch, const Task<T>& largest,
                      int candidates) {
   const int64_t tiles = Tiling(largest, S::kQueries).count;
-  const int64_t wanted = multiprocessor_count(context) * kBlocksToFill / tiles;
-  const int most = largest.k > kMostSplitRanks ? 1 : candidates / std::max(256, 8 * largest.k);
-  const int parts = std::max(1, int(std::min<int64_t>(wanted, most)));
+  // Longer lists get fewer parts, which bounds their memory.
+  const int64_t ranks = int64_t(multiprocessor_count(context)) * kBlocksToFill * kFullSplitRanks;
+  const int64_t wanted = ranks / std::max(largest.k, kFullSplitRanks) / tiles;
+  const int64_t most = candidates / std::max<int64_t>(256, 8 * int64_t(largest.k));
+  const int parts = std::max(1, int(std::min(wanted, most)));
   Split<T> split{};
   split.span = round_up(ceil_div(candidates, parts), S::kCandidates);
   split.parts = ceil_div(candidates, split.span);
