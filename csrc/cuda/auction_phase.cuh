@@ -41,11 +41,11 @@ PM_DEVICE int list_points(int points, int* list, Test test) {
   const int span = round_up(ceil_div(points, warps), kWarp), end = min(points, (warp + 1) * span);
   int count = 0;
   for (int point = warp * span + lane; point < end; point += kWarp) count += test(point);
-  count = lane_sum(count);
+  count = warp_sum(count);
   if (lane == 0) counts[warp] = count;
   __syncthreads();
-  int at = lane_sum(lane < warp ? counts[lane] : 0);
-  const int total = lane_sum(lane < warps ? counts[lane] : 0);
+  int at = warp_sum(lane < warp ? counts[lane] : 0);
+  const int total = warp_sum(lane < warps ? counts[lane] : 0);
   for (int first = warp * span; first < end; first += kWarp) {
     const unsigned passed = __ballot_sync(kAllLanes, first + lane < end && test(first + lane));
     if (passed >> lane & 1) list[at + __popc(passed & ((1u << lane) - 1))] = first + lane;

@@ -8,23 +8,6 @@ namespace pm::cuda {
 
 constexpr int kFoldStride = kWarp * kWarp;
 
-// In the precision of its argument.
-template <class V>
-PM_DEVICE V lane_sum(V value) {
-  return warp_fold(value, [](V a, V b) { return a + b; });
-}
-
-// Each thread of the block looks at its share of the cloud.
-template <class T>
-PM_DEVICE bool finds_spoiled(const Clouds<T>& clouds, int64_t cloud) {
-  const int64_t count = int64_t(clouds.length(cloud)) * clouds.dim;
-  bool bad = !clouds.possible(cloud);
-  for (int64_t i = threadIdx.x; i < count; i += blockDim.x) {
-    bad |= !(Math<T>::abs(clouds.cloud(cloud)[i]) < kInfinity<T>);
-  }
-  return bad;
-}
-
 // The most roundings that a term of sum_over(count, ...) passes through.
 PM_INLINE int fold_additions(int count) { return ceil_div(count, kFoldStride) + 10; }
 

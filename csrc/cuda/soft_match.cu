@@ -80,6 +80,17 @@ struct Sweep {
   }
 };
 
+// Each thread of the block looks at its share of the cloud.
+template <class T>
+PM_DEVICE bool finds_spoiled(const Clouds<T>& clouds, int64_t cloud) {
+  const int64_t count = int64_t(clouds.length(cloud)) * clouds.dim;
+  bool bad = !clouds.possible(cloud);
+  for (int64_t i = threadIdx.x; i < count; i += blockDim.x) {
+    bad |= !(Math<T>::abs(clouds.cloud(cloud)[i]) < kInfinity<T>);
+  }
+  return bad;
+}
+
 // A block per pair: checks and packs the points, and clears the gradients.
 template <class T>
 __global__ void __launch_bounds__(kThreads) open_pairs(const Wave<T> wave) {
@@ -139,7 +150,7 @@ __global__ void __launch_bounds__(kThreads) sweep_sources(const Wave<T> wave, in
     moved += share;
     if (share > 0) spent = ::fma(share, soft::distance(squared), spent);
   }
-  moved = lane_sum(moved), spent = lane_sum(spent), reachable = lane_sum(reachable);
+  moved = warp_sum(moved), spent = warp_sum(spent), reachable = warp_sum(reachable);
   __syncwarp();
   if (sweep.lane > 0) return;
   const T left = soft::remainder(supply, sweep.own.weight * moved);
@@ -161,7 +172,7 @@ __global__ void __launch_bounds__(kThreads) sweep_targets(const Wave<T> wave, in
     const Packed<T> other = sweep.others[source];
     offered = ::fma(soft::affinity(sweep.squared(other, source), sharpness), other.weight, offered);
   }
-  const soft::Settlement<T> settled = soft::settle(capacity, lane_sum(offered));
+  const soft::Settlement<T> settled = soft::settle(capacity, warp_sum(offered));
   __syncwarp();
   if (sweep.lane > 0) return;
   wave.left[1][sweep.at] = settled.capacity;
@@ -201,7 +212,7 @@ __global__ void __launch_bounds__(kThreads) sweep_gradient(const Wave<T> wave, i
   }
   PM_UNROLL
   for (int axis = 0; axis < kPackedAxes; ++axis) {
-    const T sum = lane_sum(sums[axis]);
+    const T sum = warp_sum(sums[axis]);
     if (sweep.lane == 0 && axis < sweep.dim) gradient[axis] += sum;
   }
 }

@@ -51,8 +51,9 @@ PM_DEVICE float greatest_measure(float a) { return __int_as_float(warp_max(__flo
 PM_DEVICE double least_measure(double a) { return warp_min(a); }
 PM_DEVICE double greatest_measure(double a) { return warp_max(a); }
 
-PM_DEVICE double warp_sum(double value) {
-  return warp_fold(value, [](double a, double b) { return a + b; });
+template <class V>
+PM_DEVICE V warp_sum(V value) {
+  return warp_fold(value, [](V a, V b) { return a + b; });
 }
 
 // In a fixed order; every thread gets the sum.
