@@ -41,11 +41,11 @@ PM_DEVICE int list_points(int points, int* list, Test test) {
   const int span = round_up(ceil_div(points, warps), kWarp), end = min(points, (warp + 1) * span);
   int count = 0;
   for (int point = warp * span + lane; point < end; point += kWarp) count += test(point);
-  count = lane_sum(count);
+  count = warp_sum(count);
   if (lane == 0) counts[warp] = count;
   __syncthreads();
-  int at = lane_sum(lane < warp ? counts[lane] : 0);
-  const int total = lane_sum(lane < warps ? counts[lane] : 0);
+  int at = warp_sum(lane < warp ? counts[lane] : 0);
+  const int total = warp_sum(lane < warps ? counts[lane] : 0);
   for (int first = warp * span; first < end; first += kWarp) {
     const unsigned passed = __ballot_sync(kAllLanes, first + lane < end && test(first + lane));
     if (passed >> lane & 1) list[at + __popc(passed & ((1u << lane) - 1))] = first + lane;
@@ -162,8 +162,7 @@ PM_DEVICE void decide(const Auction<T, Real>& auction, const Matching<T>& proble
   }
 
   const bool settled = converged || (problem.cutoffs && lower > problem.cutoffs[pair]) ||
-                       gap <= kRoundoff<T> * known.lower ||
-                       out_of_budget(tally.rounds, tally.bids, auction.points, auction.max_rounds);
+                       gap <= kRoundoff<T> * known.lower || auction.out_of_rounds();
   const bool precise_enough =
       resolvable<Real>(progress.epsilon, found.best_value) &&
       within_range<Real>(progress.reach, auction.distance) &&
@@ -174,6 +173,7 @@ PM_DEVICE void decide(const Auction<T, Real>& auction, const Matching<T>& proble
   const double share = problem.rtol * known.lower / (kSparedCost * progress.reach);
   progress.spare =
       progress.strict || progress.done ? 0 : int(auction.points * ::fmin(share, 1. / 16));
+  progress.paths_due = tally.rounds + rounds_between_paths(auction.points);
   progress.waiting[0] = progress.done ? 0 : auction.points;
   progress.waiting[1] = progress.contested[0] = progress.contested[1] = 0;
 }
