@@ -1,9 +1,11 @@
-"""The CPU's searches that only large inputs reach: streaming, and the tree in many dimensions."""
+"""The CPU's searches that only large inputs reach: streaming, and deep or wide trees."""
 
 import math
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from oracle import DISTANCES, assert_neighbors
 
 import pointmetrics as pm
@@ -66,3 +68,33 @@ def test_choosing_a_path_reads_no_padding(backend, length):
     distances, indices = pm.knn(x, y, x_lengths=[5, 1600], y_lengths=[length, 1600])
     assert not distances.isnan().any() and (indices[0] < length).all()
     assert_neighbors((distances[1, :50], indices[1, :50]), x[1, :50], y[1], "squared")
+
+
+UNEVEN = {
+    "outliers": lambda u: torch.where(u[:, :1] < 0.01, u * 1e9, u),
+    "every scale": lambda u: (30 * (u - 0.5)).exp(),
+    "lattice": lambda u: (3 * u).floor(),
+    "sorted": lambda u: u.sort(0).values,
+    "subnormal": lambda u: u * 1e-43,
+    "overflowing": lambda u: (2 * u - 1) * 3e38,
+    "signed zeros": lambda u: (u - 0.5) * 0,
+}
+
+
+@pytest.mark.parametrize("kind", UNEVEN)
+@given(
+    size=st.sampled_from([17, 33, 130, 257, 700, 4113, 20_001]),
+    dim=st.sampled_from([1, 2, 3, 5]),
+    k=st.sampled_from([1, 5]),
+    dtype=st.sampled_from([torch.float32, torch.float64]),
+)
+def test_the_tree_loses_no_point_of_an_uneven_cloud(
+    backend, three_threads, kind, size, dim, k, dtype
+):
+    torch.manual_seed(size)
+    y = UNEVEN[kind](torch.rand(size, dim)).to(dtype)
+    found = []
+    for path in ("tree", "brute"):
+        with _backends.override(_backends.select(y)[0], path):
+            found.append([*pm.knn(y[:150], y, k), *pm.knn(y, y[-150:], k)])
+    assert all(map(torch.equal, *found))

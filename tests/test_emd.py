@@ -123,9 +123,8 @@ def test_shapes_against_scipy(backend, name, distance):
 @fast_backends
 @pytest.mark.parametrize("name", SHAPES)
 def test_no_shape_starts_a_long_price_war(backend, name):
-    """Only the CPU kernels cut wars short with shortest paths, so only they get a small budget."""
     x, y = map(backend.tensor, SHAPES[name](2048))
-    result = pm.match(x, y, max_rounds=20 * 2048 if x.is_cpu else None)
+    result = pm.match(x, y, max_rounds=20 * 2048)
     assert_honest(result, x, y)
     assert result.converged
 

@@ -113,12 +113,13 @@ void search_pairs(const Context& context, const Search<T>& search,
       const bool few = path == Path::brute && !search.queries[1] &&
                        has_few_queries(x.length(pair), y.length(pair), x.dim, search.k);
       Prepared<T> prepared[2];
-      // With two threads, a cloud each is the cheapest way to share the sorting.
-      parallel_jobs(share, same ? 1 : 2, share > 2 || x.size > 2 * y.size || y.size > 2 * x.size,
-                    [&](int side, int inner) {
-                      prepared[side] =
-                          Prepared<T>(search.clouds[side], pair, path, inner, few && side);
-                    });
+      // With two threads, a cloud each is the cheapest way to share the sorting of two alike.
+      const bool apart =
+          !same && share == 2 && x.size < 2 * int64_t(y.size) && y.size < 2 * int64_t(x.size);
+      parallel_for(apart ? 2 : 1, same ? 1 : 2, [&](int side) {
+        prepared[side] =
+            Prepared<T>(search.clouds[side], pair, path, apart ? 1 : share, few && side);
+      });
       const Prepared<T>* const sides[2] = {&prepared[0], &prepared[!same]};
       search_pair(search, path, pair, sides, share, receive);
     });

@@ -11,7 +11,7 @@
 
 #include <algorithm>
 
-#include "common/curve.h"
+#include "cuda/curve.cuh"
 #include "cuda/sort.cuh"
 #include "cuda/warp.cuh"
 
@@ -201,7 +201,6 @@ __global__ void key_points(const __grid_constant__ Roster<T> roster, int bits,
       cell[axis] = unsigned(min(max(place * cells, 0.f), cells - 1));  // max drops a NaN
     }
     code = hilbert_code(cell, D, bits);
-    code ^= code >> 32;  // the step from Gray code that 32 bits do not need
   }
   sorter.keys[key] = uint64_t(number) << (D * bits) | code;
   sorter.values[key] = row;
