@@ -21,16 +21,25 @@ def make_parser() -> argparse.ArgumentParser:
     add("--peers", nargs="*", choices=list(CONTENDERS)[1:], metavar="PEER", help="only these")
     add("--seconds", type=float, default=1.0, help="time spent on each measurement (default: 1)")
     add("--markdown", action="store_true", help="print the table as Markdown")
+    add("--plot", type=Path, metavar="PNG", help="also draw the ratios")
     add("--json", type=Path, help="where to save the run (default: under results/)")
     add("--show", type=Path, metavar="JSON", help="print a saved run, and stop")
     return parser
+
+
+def report(run: dict, options: argparse.Namespace) -> None:
+    print(table.render(run, options.markdown))
+    if options.plot:
+        from bench import plot
+
+        plot.draw(run, options.plot)
 
 
 def main() -> int:
     parser = make_parser()
     options = parser.parse_args()
     if options.show:
-        print(table.render(json.loads(options.show.read_text()), options.markdown))
+        report(json.loads(options.show.read_text()), options)
         return 0
     import torch
 
@@ -51,18 +60,20 @@ def main() -> int:
     allowed = CONTENDERS if options.peers is None else options.peers
     wanted = [peer for peer in allowed if any(peer in case.peers for case in cases)]
     peers = [peer for peer in wanted if runner.installed(peer)]
+    levels = [name for name in runner.lower_levels(device) if name in allowed]
     run = {
         "device": device,
         "machine": machine.describe(device, options.threads, peers, set(wanted) - set(peers)),
-        "rows": runner.run(cases, peers, device, options.threads, options.seconds),
+        "rows": runner.run(cases, levels + peers, device, options.threads, options.seconds),
     }
     file = options.json or runner.ROOT / "results" / time.strftime(f"{device}-%Y%m%d-%H%M%S.json")
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text(json.dumps(run, indent=1))
-    print(table.render(run, options.markdown))
+    report(run, options)
     print(f"Saved {file}", file=sys.stderr)
     # A peer that cannot run is its own trouble. One that disagrees may be ours.
-    return any(who == OURS or "disagrees" in error for _, who, error in table.failures(run))
+    ours = [OURS, *levels]
+    return any(who in ours or "disagrees" in error for _, who, error in table.failures(run))
 
 
 if __name__ == "__main__":

@@ -7,9 +7,9 @@ from typing import Any
 
 from bench import clouds
 from bench.case import Case
-from bench.sweep import SWEEP, odd
+from bench.sweep import BALLS, SWEEP, odd
 
-OURS = "ours"
+OURS, OURS_ON_AVX2 = "ours", "ours_avx2"
 MILLION = 1_000_000
 
 
@@ -70,6 +70,7 @@ DROP_IN_NAMES = (
     *("kaolin-chamfer", "kaolin-sided", "kaolin-fscore", "chamfer3d", "pointr-l1", "pointr-l2"),
     *("pointnet2-farthest", "pointnet2-three-nn", "pointnet2-grouping"),
     *("msn", "pointflow-nn", "pointflow-match"),
+    *("nn-chamfer", "nn-gps", "nn-emd"),
 )
 DROP_INS = [
     Case(f"drop-in-{name}", "drop_in", shapes(32), ("native",), {"name": name}, ratio=1 / 1.1)
@@ -146,6 +147,7 @@ CUDA = [
     farthest("32x8192", shapes(32, 8192), 2048, peers=("torch_fps",), ratio=2),
     farthest("32x2048", shapes(32), 512, peers=("torch_fps",)),
     farthest("lidar", clouds.lidar, 4096, peers=("torch_fps",)),
+    replace(BALLS[0], name="ball-512v2048", peers=("cdist",)),
     *DROP_INS,
     GPS,
     *MEMORY,
@@ -166,7 +168,10 @@ TOLERANCES = {
     "chamfer": 1e-3,
     "chamfer_matrix": 1e-4,
     "chamfer_backward": 2e-2,
+    "chamfer_ragged": 1e-3,
     "knn": 1e-4,
+    "knn_backward": 2e-2,
+    "ball": 1e-2,
     "episode": 2e-2,
     "farthest": 5e-2,  # of `spacing` in suite.py: another start gives other points
     "emd": 1.02e-2,

@@ -28,6 +28,21 @@ def installed(contender: str) -> bool:
     return importlib.util.find_spec(CONTENDERS[contender].package) is not None
 
 
+def lower_levels(device: str) -> list[str]:
+    """The contenders that are our own kernels, on a lower SIMD level than this machine's."""
+    import pointmetrics as pm
+
+    info = pm.info()
+    lower = info["simd_levels"][: info["simd_levels"].index(info["simd"])] if info["simd"] else []
+    return [name for name, one in CONTENDERS.items() if device == "cpu" and one.simd in lower]
+
+
+def takes_part(contender: str, case: Case) -> bool:
+    if CONTENDERS[contender].simd:
+        return not all(CONTENDERS[peer].is_ours for peer in case.peers)
+    return contender in case.peers
+
+
 def run(
     cases: list[Case], peers: list[str], device: str, threads: int, seconds: float
 ) -> list[dict]:
@@ -37,7 +52,7 @@ def run(
         for contender in [OURS, *peers]:
             groups: dict[tuple[int, str], list[str]] = {}
             for case, (name, row) in zip(cases, rows.items(), strict=True):
-                peer_wanted = contender in row["peers"] and "seconds" in row["figures"][OURS]
+                peer_wanted = takes_part(contender, case) and "seconds" in row["figures"][OURS]
                 if contender == OURS or peer_wanted:
                     alone = name if case.measure_memory else ""  # in a process of its own
                     groups.setdefault((row["threads"], alone), []).append(name)
@@ -68,7 +83,6 @@ def stage(case: Case, folder: Path, threads: int) -> dict[str, Any]:
         "data": source,
         "shape": x.shape,
         "threads": case.threads or threads,
-        "peers": case.peers,
         "figures": {},
     }
 
@@ -79,6 +93,8 @@ def run_suite(job: dict[str, Any], threads: int) -> dict[str, Figures]:
         "POINTMETRICS_BENCH_JOB": json.dumps(job),
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
     }
+    if simd := CONTENDERS[job["contender"]].simd:
+        environment["POINTMETRICS_SIMD"] = simd
     with tempfile.TemporaryDirectory() as folder:
         timings, outcomes = Path(folder, "timings.json"), Path(folder, "outcomes.xml")
         command = [sys.executable, "-m", "pytest", "bench/suite.py", "-q", "--tb=short"]

@@ -30,7 +30,8 @@ def clouds_of(case: Case) -> tuple[np.ndarray, np.ndarray]:
 
 
 def prepare(case: Case, contender: str, x: np.ndarray, y: np.ndarray) -> Callable[[], Any]:
-    work = getattr(importlib.import_module(f"bench.contenders.{contender}"), case.work)
+    module = OURS if CONTENDERS[contender].simd else contender
+    work = getattr(importlib.import_module(f"bench.contenders.{module}"), case.work)
     if not CONTENDER.tensors:
         return partial(work, x, y, **case.options)
     import torch

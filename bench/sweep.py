@@ -39,6 +39,21 @@ def odd(kind: str, batch: int, points: int) -> Make:
     return partial(odd_clouds.KINDS[kind], batch, points)
 
 
+def ragged(name: str, lengths: list[int], peers: tuple[str, ...] = TREES) -> Case:
+    make = partial(clouds.uniform, len(lengths), max(lengths))
+    return row(
+        f"chamfer-ragged-{name}", "chamfer_ragged", make, peers, options={"lengths": lengths}
+    )
+
+
+def ball(name: str, make: Make, centres: int, radius: float, peers: tuple[str, ...]) -> Case:
+    def sampled() -> clouds.Clouds:
+        x, _, source = make()
+        return clouds.Clouds(x[:, :: x.shape[1] // centres][:, :centres], x, source)
+
+    return row(f"ball-{name}", "ball", sampled, peers, options={"radius": radius, "count": 32})
+
+
 tiny = {"ratio": None, "seconds": TINY_CALL}
 shapes = partial(clouds.shapes, 4, 8192)
 
@@ -67,6 +82,32 @@ UNEQUAL = [
     knn(10, "1v100k-64d", sized(1, 1, 100_000, 64), DENSE),
     knn(10, "32v100k-64d", sized(1, 32, 100_000, 64), DENSE),
     knn(10, "1v20k-640d", sized(1, 1, 20_000, 640), DENSE),
+]
+RAGGED = [
+    ragged("64-to-2048", list(range(64, 2049, 64))),
+    ragged("65536-and-31x64", [65536] + [64] * 31),
+    ragged("1024-of-1-to-256", [1 + 37 * i % 256 for i in range(1024)], (*TREES, "chamferdist")),
+]
+BACKWARD = [
+    row(f"chamfer-backward-{name}", "chamfer_backward", make, TREES[:1])
+    for name, make in {
+        "4x8192": shapes,
+        "lidar": clouds.lidar,
+        "1M": partial(clouds.uniform, 1, 1_000_000),
+    }.items()
+] + [
+    row(
+        f"knn20-backward-{dim}d",
+        "knn_backward",
+        sized(8, 1024, 1024, dim),
+        ("cdist",),
+        options={"k": 20},
+    )
+    for dim in (3, 64)
+]
+BALLS = [
+    ball("512v2048", partial(clouds.shapes, 32, 2048), 512, 0.2, ("ckdtree", "cdist")),
+    ball("4096vlidar", clouds.lidar, 4096, 0.5, ("ckdtree",)),
 ]
 DIMENSIONS = [
     *(knn(8, f"{dim}d", sized(4, 8192, 8192, dim)) for dim in (1, 2, 6)),
@@ -97,4 +138,4 @@ GEOMETRY = [
     )
 ]
 
-SWEEP = [*SIZES, *UNEQUAL, *DIMENSIONS, *NEIGHBORS, *TYPES, *GEOMETRY]
+SWEEP = [*SIZES, *UNEQUAL, *RAGGED, *BACKWARD, *BALLS, *DIMENSIONS, *NEIGHBORS, *TYPES, *GEOMETRY]

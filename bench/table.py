@@ -3,10 +3,10 @@
 from typing import Any
 
 from bench.case import Case
-from bench.cases import CASES, OURS
+from bench.cases import CASES, OURS, OURS_ON_AVX2
 from bench.contenders import CONTENDERS
 
-HEADINGS = ["Case", "Data", "Ours", "Peers, fastest first", "Ratio", "Target", "Met"]
+HEADINGS = ["Case", "Data", "Ours", "Peers, fastest first", "Ratio", "On AVX2", "Target", "Met"]
 
 
 def duration(seconds: float) -> str:
@@ -51,21 +51,31 @@ def describe_ours(case: Case, ours: dict[str, Any], device: str) -> str:
     return ", ".join(parts)
 
 
+def peers_of(row: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    return {name: f for name, f in row["figures"].items() if name not in (OURS, OURS_ON_AVX2)}
+
+
+def ratio_of(row: dict[str, Any], contender: str) -> float | None:
+    """The fastest peer's time over this contender's."""
+    times = [figures["seconds"] for figures in peers_of(row).values() if "seconds" in figures]
+    seconds = row["figures"].get(contender, {}).get("seconds")
+    return min(times) / seconds if times and seconds else None
+
+
 def cells(row: dict[str, Any], device: str) -> list[str]:
-    case, peers = CASES[device][row["case"]], dict(row["figures"])
-    ours = peers.pop(OURS)
-    labelled = {CONTENDERS[name].label: figures for name, figures in peers.items()}
+    case, ours = CASES[device][row["case"]], row["figures"][OURS]
+    labelled = {CONTENDERS[name].label: figures for name, figures in peers_of(row).items()}
     times = sorted((f["seconds"], label) for label, f in labelled.items() if "seconds" in f)
     listed = [f"{label} {duration(seconds)}" for seconds, label in times]
     listed += [f"{label} failed" for label, figures in labelled.items() if "error" in figures]
-    ratio = times[0][0] / ours["seconds"] if times else None
-    met = targets(case, ours, ratio)
+    ratios = [ratio_of(row, contender) for contender in (OURS, OURS_ON_AVX2)]
+    met = targets(case, ours, ratios[0])
     return [
         case.name,
         row["data"],
         describe_ours(case, ours, device),
         ", ".join(listed),
-        f"{ratio:.{2 if ratio < 10 else 1}f}x" if ratio else "",
+        *(f"{ratio:.{2 if ratio < 10 else 1}f}x" if ratio else "" for ratio in ratios),
         ", ".join(met),
         ", ".join({True: "yes", False: "NO", None: "?"}[each] for each in met.values()),
     ]
@@ -82,8 +92,11 @@ def failures(run: dict[str, Any]) -> list[tuple[str, str, str]]:
 
 def render(run: dict[str, Any], markdown: bool = False) -> str:
     rows = [HEADINGS, *(cells(row, run["device"]) for row in run["rows"])]
+    if not any(OURS_ON_AVX2 in row["figures"] for row in run["rows"]):
+        column = HEADINGS.index("On AVX2")
+        rows = [row[:column] + row[column + 1 :] for row in rows]
     if markdown:
-        rows.insert(1, ["---"] * len(HEADINGS))
+        rows.insert(1, ["---"] * len(rows[0]))
         lines = [f"| {' | '.join(row)} |" for row in rows]
     else:
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -4,8 +4,11 @@ A function takes two batches and the case's options, and returns:
 
     chamfer           each pair's Chamfer distance, squared
     chamfer_backward  the gradient of their mean with respect to x
+    chamfer_ragged    `chamfer` of each pair's first `lengths` points
     chamfer_matrix    that distance between every cloud of x and every cloud of y
     knn               the squared distances to the k nearest, having found their indices too
+    knn_backward      the gradient of their mean with respect to x
+    ball              for each point of x, the lowest indices of y within a radius
     farthest          the indices of a farthest-point sample of each cloud of x
     episode           the gradient of a few-shot loss under GPS, for queries x and classes y
     drop_in           the first result of a call that `_drop_ins.py` names
@@ -25,10 +28,16 @@ class Contender(NamedTuple):
     comparable: bool = True  # it computes what we do
     alternates: bool = False  # it is ours too, and the two take turns in one process
     share: float = 1  # of the work that it does; its time is scaled up to the whole
+    simd: str = ""  # it is ours on this lower level, and gets a column instead of being a peer
+
+    @property
+    def is_ours(self) -> bool:
+        return self.package in ("pointmetrics", "gdpnet")
 
 
 CONTENDERS = {
     "ours": Contender("pointmetrics", "pointmetrics"),
+    "ours_avx2": Contender("AVX2", "pointmetrics", simd="avx2"),
     "pykdtree": Contender("pykdtree", "pykdtree", tensors=False),
     "nanoflann": Contender("nanoflann", "pynanoflann", tensors=False),
     "ckdtree": Contender("SciPy", "scipy", tensors=False),

@@ -9,17 +9,25 @@ import numpy as np
 THREADS = int(os.environ["OMP_NUM_THREADS"])
 POOL = ThreadPoolExecutor(THREADS)
 
+Batch = np.ndarray | list
 # queries, points, k, threads -> squared distances
 Search = Callable[[np.ndarray, np.ndarray, int, int], np.ndarray]
 
 
-def search_all(search: Search, xs: np.ndarray | list, ys: np.ndarray | list, k: int) -> list:
+def search_all(search: Search, xs: Batch, ys: Batch, k: int) -> list:
     """Trees are built on one thread, so threads go to whole clouds first and to queries after."""
     inner = max(1, THREADS // len(xs))
     run = POOL.map if min(len(xs), THREADS) > 1 else map
     return list(run(lambda x, y: search(x, y, k, inner), xs, ys))
 
 
-def chamfer_from(knn: Callable[..., list], x: np.ndarray, y: np.ndarray) -> np.ndarray:
+def chamfer_from(knn: Callable[..., list], x: Batch, y: Batch) -> np.ndarray:
     means = [distances.mean() for distances in knn([*x, *y], [*y, *x], 1)]
     return np.reshape(means, (2, -1)).sum(0)
+
+
+def ragged_from(
+    knn: Callable[..., list], x: np.ndarray, y: np.ndarray, lengths: list[int]
+) -> np.ndarray:
+    xs, ys = ([cloud[:n] for cloud, n in zip(side, lengths, strict=True)] for side in (x, y))
+    return chamfer_from(knn, xs, ys)

@@ -1,4 +1,4 @@
-"""Each drop-in of `pointmetrics.compat`, and the native call that does its job."""
+"""Each drop-in and loss module, and the native call that does its job."""
 
 from collections.abc import Callable
 from functools import cache
@@ -73,4 +73,7 @@ PAIRS = {
     "msn": Pair(lambda x, y: emd_module(x, y, 0.005, 50)[0], lambda x, y: pm.match(x, y).cost),
     "pointflow-nn": Pair(lambda x, y: pointflow.nn_distance(x, y)[0], nearest),
     "pointflow-match": Pair(pointflow.match_cost, pm.approxmatch),
+    "nn-chamfer": Pair(pm.nn.ChamferLoss(), pm.chamfer),
+    "nn-gps": Pair(pm.nn.GPSLoss(), pm.gps_loss),
+    "nn-emd": Pair(pm.nn.EMDLoss(), pm.emd),
 }

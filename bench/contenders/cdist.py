@@ -41,6 +41,22 @@ def knn(x: Tensor, y: Tensor, k: int) -> Tensor:
     return torch.cat([part.flatten() for part in found]).view(*x.shape[:2], k).square()
 
 
+def knn_backward(x: Tensor, y: Tensor, k: int) -> Tensor:
+    """The mean squared distance pulls each point towards its neighbours' centroid."""
+    indices = torch.cat([torch.cdist(a, b).topk(k, largest=False).indices for a, b in pieces(x, y)])
+    rows = indices + torch.arange(len(y), device=y.device)[:, None, None] * y.shape[1]
+    centroids = torch.nn.functional.embedding_bag(rows.flatten(0, 1), y.flatten(0, 1))
+    return (x - centroids.view_as(x)) * (2 / x.shape[:2].numel())
+
+
+def ball(x: Tensor, y: Tensor, radius: float, count: int) -> Tensor:
+    size = y.shape[1]
+    numbers = torch.arange(size, dtype=torch.int32, device=y.device)
+    inside = (torch.where(torch.cdist(a, b) < radius, numbers, size) for a, b in pieces(x, y))
+    first = torch.cat([part.topk(count, largest=False).values for part in inside])
+    return torch.where(first < size, first, first[..., :1] % size)
+
+
 def similarities(x: Tensor, y: Tensor) -> Tensor:
     distances = torch.cdist(x.flatten(0, 1), y.flatten(0, 1))
     return gps_of_matrix(distances.view(*x.shape[:2], *y.shape[:2]), power=2)

@@ -16,4 +16,10 @@ def chamfer(x: Tensor, y: Tensor) -> Tensor:
     return knn(x, y, 1).mean((1, 2)) + knn(y, x, 1).mean((1, 2))
 
 
+def chamfer_ragged(x: Tensor, y: Tensor, lengths: list[int]) -> Tensor:
+    counts = x.new_tensor(lengths).long()
+    sums = (knn_points(a, b, counts, counts).dists.sum((1, 2)) for a, b in ((x, y), (y, x)))
+    return sum(sums) / counts
+
+
 chamfer_backward = partial(gradient, chamfer)

@@ -7,6 +7,7 @@ import pointmetrics as pm
 from bench.contenders import _training
 from bench.contenders._drop_ins import PAIRS
 from bench.contenders._tensors import episode_gradient, gradient
+from pointmetrics.compat import pointnet2
 
 chamfer = partial(pm.chamfer, reduction="none")
 chamfer_backward = partial(gradient, pm.chamfer)
@@ -15,12 +16,24 @@ gps_backward = partial(gradient, pm.gps_loss)
 episode = partial(episode_gradient, partial(pm.pairwise, metric="gps", alpha=5, beta=2, delta=0))
 
 
+def chamfer_ragged(x: Tensor, y: Tensor, lengths: list[int]) -> Tensor:
+    return chamfer(x, y, x_lengths=lengths, y_lengths=lengths)
+
+
 def chamfer_pool(x: Tensor, y: Tensor) -> Tensor:
     return pm.pairwise(torch.cat([x, y]))
 
 
 def knn(x: Tensor, y: Tensor, k: int) -> Tensor:
     return pm.knn(x, y, k=k)[0]
+
+
+def knn_backward(x: Tensor, y: Tensor, k: int) -> Tensor:
+    return gradient(partial(knn, k=k), x, y)
+
+
+def ball(x: Tensor, y: Tensor, radius: float, count: int) -> Tensor:
+    return pointnet2.ball_query(radius, count, y, x)
 
 
 def farthest(x: Tensor, y: Tensor, count: int) -> Tensor:

@@ -4,7 +4,7 @@ from functools import partial
 import numpy as np
 from pykdtree import kdtree
 
-from bench.contenders._arrays import POOL, chamfer_from, search_all
+from bench.contenders._arrays import POOL, chamfer_from, ragged_from, search_all
 
 # Its own copy of OpenMP, where the setting belongs to the calling thread.
 set_threads = getattr(ctypes.CDLL(kdtree.__file__), "omp_set_num_threads", lambda count: None)
@@ -17,6 +17,20 @@ def search(queries: np.ndarray, points: np.ndarray, k: int, threads: int) -> np.
 
 knn = partial(search_all, search)
 chamfer = partial(chamfer_from, knn)
+chamfer_ragged = partial(ragged_from, knn)
+
+
+def chamfer_backward(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def nearest(queries: np.ndarray, points: np.ndarray, k: int, threads: int) -> np.ndarray:
+        set_threads(threads)
+        return kdtree.KDTree(points).query(queries, k=k, sqr_dists=True)[1]
+
+    def of_pair(a: np.ndarray, b: np.ndarray, of_a: np.ndarray, of_b: np.ndarray) -> np.ndarray:
+        pulls = [np.bincount(of_b, axis, len(a)) for axis in (a.take(of_b, 0) - b).T]
+        return ((a - b.take(of_a, 0)) / len(a) + np.stack(pulls, 1) / len(b)) * (2 / len(x))
+
+    found = search_all(nearest, [*x, *y], [*y, *x], 1)
+    return np.stack(list(POOL.map(of_pair, x, y, found[: len(x)], found[len(x) :])))
 
 
 def chamfer_matrix(x: np.ndarray, y: np.ndarray) -> np.ndarray:
