@@ -116,10 +116,17 @@ DIMENSIONS = [
         knn(8, f"surface-in-{dim}d", partial(odd_clouds.embedded, 1, 32768, dim))
         for dim in (12, 16, 64)
     ),
+    *(chamfer(f"{dim}d", sized(4, 1024, 1024, dim), ("cdist",)) for dim in (16, 64, 640)),
+    chamfer("512x25-64d", sized(512, 25, 25, 64), ("cdist",)),
+    emd("64x25-640d", sized(64, 25, 25, 640)),
+    *(emd(f"{dim}d", sized(1, 1024, 1024, dim)) for dim in (1, 2, 6, 16, 64, 640)),
 ]
 NEIGHBORS = [
     *(knn(k, "4x8192", shapes) for k in (2, 65, 256)),
     knn(1000, "1x8192", partial(clouds.shapes, 1, 8192), (*TREES, *DENSE)),
+    knn(1000, "2048-64d", sized(1, 2048, 2048, 64), DENSE),
+    knn(100, "2048-640d", sized(1, 2048, 2048, 640), DENSE),
+    knn(1000, "8v1M", sized(1, 8, 1_000_000), (*TREES, "cdist")),
 ]
 TYPES = [
     chamfer("float64", shapes, dtype="float64"),

@@ -138,6 +138,16 @@ def test_tolerances(backend, distance, dtype, rtol):
 
 
 @cpu_kernels
+@pytest.mark.parametrize("distance", DISTANCES)
+@pytest.mark.parametrize(
+    ("n", "dim", "dtype"), [(25, 640, F32), (333, 17, F64), (1151, 9, F32), (1153, 9, F32)]
+)
+def test_many_dimensions_with_and_without_a_table(backend, n, dim, dtype, distance):
+    x, y = backend.randn(2, n, dim, dtype=dtype)
+    assert_solved(x, y, optimum(x, y, distance), distance=distance, rtol=1e-3)
+
+
+@cpu_kernels
 def test_float32_clouds_get_float64_prices_when_they_need_them(backend):
     x, y, best = solved_shape("one cube", 530, "euclidean")
     assert_solved(x, y, best, rtol=1e-6)
@@ -222,7 +232,7 @@ def test_a_cost_that_overflows_is_not_converged(backend):
 
 @given(data=st.data())
 def test_any_small_problem_is_bracketed(backend, data):
-    n, dim = data.draw(st.integers(1, 40)), data.draw(st.integers(1, 5))
+    n, dim = data.draw(st.integers(1, 40)), data.draw(st.sampled_from([1, 2, 3, 5, 9, 21]))
     distance, dtype = data.draw(st.sampled_from(DISTANCES)), data.draw(st.sampled_from([F32, F64]))
     rtol = data.draw(st.sampled_from([0.5, 1e-2, 1e-3]))
     max_rounds = data.draw(st.none() | st.integers(1, 20))

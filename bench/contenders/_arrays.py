@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 THREADS = int(os.environ["OMP_NUM_THREADS"])
 POOL = ThreadPoolExecutor(THREADS)
@@ -19,6 +20,14 @@ def search_all(search: Search, xs: Batch, ys: Batch, k: int) -> list:
     inner = max(1, THREADS // len(xs))
     run = POOL.map if min(len(xs), THREADS) > 1 else map
     return list(run(lambda x, y: search(x, y, k, inner), xs, ys))
+
+
+def costs_of(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Euclidean distances, from a matrix product where that is faster."""
+    if a.shape[1] < 16:
+        return cdist(a, b)
+    squares = np.einsum("ij,ij->i", a, a)[:, None] + np.einsum("ij,ij->i", b, b) - 2 * (a @ b.T)
+    return np.sqrt(squares.clip(0), dtype=np.float64)
 
 
 def chamfer_from(knn: Callable[..., list], x: Batch, y: Batch) -> np.ndarray:

@@ -1,4 +1,4 @@
-// One pair's epsilon-scaling auction, with no cost matrix.
+// One pair's epsilon-scaling auction.
 //
 //  1. Every bidder takes its nearest object. That settles near copies and collapsed clouds.
 //  2. A small pair is finished exactly, by shortest paths.
@@ -128,7 +128,8 @@ class Auction {
 
   // In many dimensions a centroid says little about its points.
   bool worth_guessing() const {
-    return count_ >= 512 && market_.dim <= 8 && int(bidding_.waiting.size()) > count_ / 4;
+    return count_ >= 512 && market_.dim <= kFewAuctionAxes &&
+           int(bidding_.waiting.size()) > count_ / 4;
   }
 
   // The centroids of runs of neighbours.

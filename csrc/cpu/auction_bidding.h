@@ -44,15 +44,14 @@ class Bidding {
         shortlists(count),
         best_values(count),
         regrets(count),
-        points_(size_t(count) * market.dim),
         floors_(count),
         held_(count) {
-    std::copy_n(Tree<T>(points, count, market.dim, true, threads).ids.data(), count, rows.data());
-    for (size_t i = 0; i < rows.size(); ++i)
-      std::copy_n(points + size_t(rows[i]) * market.dim, +market.dim, &points_[i * market.dim]);
+    const Tree<T> tree(points, count, market.dim, true, threads);
+    std::copy_n(tree.ids.data(), count, rows.data());
+    points_ = market.points_of(tree, threads);
   }
 
-  const T* point(int bidder) const { return &points_[size_t(bidder) * market.dim]; }
+  const T* point(int bidder) const { return &points_[bidder * market.point_size()]; }
 
   T value(int bidder, int object) const {
     return market.distance_to(point(bidder), object) + market.prices[object];
@@ -166,7 +165,8 @@ class Bidding {
     return stale;
   }
 
-  const Buffer<T> points_, floors_;
+  Buffer<T> points_;
+  const Buffer<T> floors_;
   std::vector<int> held_, owners_, outbid_;
   int block_ = 4 * kLeastBlock;
 };

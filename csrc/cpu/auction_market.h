@@ -1,11 +1,15 @@
 // The objects of an auction, and their prices. Each box of the tree also knows the lowest price
 // inside it, so its distance plus that price is at most any value there. Rounding is monotone, so
 // that holds for the computed values too.
+//
+// In many dimensions boxes rule out little and a distance is dear. A bidder's "point" is then its
+// row of a table of all distances, if that table is at most 64 times the size of the clouds.
 #pragma once
 
 #include <algorithm>
 
-#include "cpu/simd.h"
+#include "cpu/parallel.h"
+#include "cpu/queries.h"
 #include "cpu/tree.h"
 
 namespace pm {
@@ -25,6 +29,8 @@ struct BitList {
   uint8_t places[256];
   int size = 0;
 };
+
+constexpr int kFewAuctionAxes = 8;
 
 // Objects are numbered by their slot in the tree. Dim is int, or an integral_constant.
 template <class T, class Measure, class Dim>
@@ -54,12 +60,41 @@ class Market {
   int count() const { return tree.count; }
   int slots() const { return tree.tiles * kTile; }
 
+  PM_INLINE bool tabled() const {
+    return dim > kFewAuctionAxes && count() <= 128 * std::min<int>(dim, 64);
+  }
+  int64_t point_size() const { return tabled() ? slots() : dim; }
+
+  // The bidders' points, in the order of their tree.
+  Buffer<T> points_of(const Tree<T>& bidders, int threads) const {
+    const int64_t size = point_size();
+    Buffer<T> points(slots() * size);
+    parallel_for(threads, bidders.tiles, [&](int64_t tile) {
+      T* const rows = &points[tile * kTile * size];
+      if (!tabled()) {
+        for (int slot = 0; slot < kTile; ++slot)
+          for (int64_t axis = 0; axis < dim; ++axis)
+            rows[slot * dim + axis] = bidders.tile(tile)[axis * kTile + slot];
+        return;
+      }
+      Queries<T, Measure, 0> objects(dim);
+      for (int first = 0; first < size; first += kWidth) {
+        objects.take(tree, first);
+        objects.to_tile(bidders.tile(tile), [&](int slot, V measures) {
+          store(rows + slot * size + first, measure_to_distance(measures, distance));
+        });
+      }
+    });
+    return points;
+  }
+
   T coordinate(int object, int64_t axis) const {
     return tree.tile(object / kTile)[axis * kTile + object % kTile];
   }
 
   // From a point to the vector of objects that starts at `first`.
   PM_INLINE V distances(const T* point, unsigned first) const {
+    if (tabled()) return load(point + first);
     const T* objects = &tree.coordinates[size_t(first / kTile) * dim * kTile + first % kTile];
     return measured([&](int64_t axis) { return point[axis] - load(objects + axis * kTile); });
   }
@@ -132,7 +167,7 @@ class Market {
     const T *lows = &tree.boxes[node * 2 * dim * kTile], *highs = lows + dim * kTile;
     uint32_t hopeless = 0;
     for (int part = 0; part < kTile; part += kWidth) {
-      const V nearest = measured([&](int64_t axis) {
+      const V nearest = tabled() ? V{} : measured([&](int64_t axis) {
         const int64_t at = axis * kTile + part;
         return gap(splat(point[axis]), load(lows + at), load(highs + at));
       });

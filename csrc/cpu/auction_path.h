@@ -30,7 +30,7 @@ void seat_by_shortest_path(Market& market, const T* points, int newcomer, int* h
   int object = kNone;
   T length = 0;
   for (int bidder = newcomer; bidder != kNone; bidder = owners[object]) {
-    const T* point = points + size_t(bidder) * market.dim;
+    const T* point = points + bidder * market.point_size();
     const T own = object == kNone ? 0 : market.distance_to(point, object) + market.prices[object];
     Vec<T> least = splat(kInfinity<T>);
     Ints<T> firsts{};

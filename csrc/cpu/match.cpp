@@ -1,6 +1,7 @@
 // Matchings: each pair is brought to a safe scale, solved by auction.h, and costed in double.
 // Threads take a pair each, or share a large one.
 #include <cmath>
+#include <numeric>
 
 #include "common/backend.h"
 #include "cpu/auction.h"
@@ -20,10 +21,11 @@ struct Pair {
   int exponent;
 
   Pair(const T* x, const T* y, int count, int dim) : points{x, y}, count(count), dim(dim) {
-    T largest = 0;
-    for (int64_t i = 0; i < size(); ++i)
-      largest = std::max({largest, std::abs(x[i]), std::abs(y[i])});
-    std::frexp(largest, &exponent);
+    Vec<T> largest{};
+    for (const T* values : points)
+      for (int64_t i = 0; i < size(); i += kLanes<T>)
+        largest = vmax(largest, Math<Vec<T>>::abs(load_first(values + i, size() - i, T(0))));
+    std::frexp(max_across(largest)[0], &exponent);
     exponent = std::clamp(exponent, -1000, 1000);
   }
 
@@ -39,14 +41,14 @@ struct Pair {
 
   // The sum of the coordinates' distances from their means.
   double spread(int side) const {
-    double total = 0;
-    for (const T* axis = points[side]; axis < points[side] + dim; ++axis) {
-      double sum = 0;
-      for (int64_t i = 0; i < size(); i += dim) sum += axis[i];
-      const double mean = sum / count;
-      for (int64_t i = 0; i < size(); i += dim) total += std::abs(axis[i] - mean);
-    }
-    return total;
+    std::vector<double> means(dim), totals(dim);
+    const T* const end = points[side] + size();
+    for (const T* point = points[side]; point < end; point += dim)
+      for (int axis = 0; axis < dim; ++axis) means[axis] += point[axis];
+    for (double& mean : means) mean /= count;
+    for (const T* point = points[side]; point < end; point += dim)
+      for (int axis = 0; axis < dim; ++axis) totals[axis] += std::abs(point[axis] - means[axis]);
+    return std::accumulate(totals.begin(), totals.end(), 0.0);
   }
 };
 
@@ -87,11 +89,16 @@ std::vector<double> partner_distances(const Pair<T>& pair, const std::vector<int
   for (int64_t row = 0; row < pair.count; ++row) {
     const T* x = pair.points[0] + row * pair.dim;
     const T* y = pair.points[1] + int64_t(partners[row]) * pair.dim;
-    double measure = 0;
-    for (int axis = 0; axis < pair.dim; ++axis) {
+    const auto term = [&](int axis) {
       const double difference = x[axis] * factor - y[axis] * factor;
-      measure += distance == Distance::manhattan ? std::abs(difference) : difference * difference;
-    }
+      return distance == Distance::manhattan ? std::abs(difference) : difference * difference;
+    };
+    Vec<double> sums{};
+    int axis = 0;
+    for (; axis + kLanes<double> <= pair.dim; axis += kLanes<double>)
+      for (int lane = 0; lane < kLanes<double>; ++lane) sums[lane] += term(axis + lane);
+    double measure = sum_across(sums)[0];
+    for (; axis < pair.dim; ++axis) measure += term(axis);
     distances[row] = measure_to_distance(measure, distance);
   }
   return distances;
