@@ -46,7 +46,7 @@ class Bidding {
         regrets(count),
         floors_(count),
         held_(count) {
-    const Tree<T> tree(points, count, market.dim, true, threads);
+    const Tree<T> tree(points, count, market.dim, market.tree.sorted, threads);
     std::copy_n(tree.ids.data(), count, rows.data());
     points_ = market.points_of(tree, threads);
   }

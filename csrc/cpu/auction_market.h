@@ -46,23 +46,21 @@ class Market {
   const Buffer<T> prices;
 
   Market(const T* points, int count, Dim dim, Distance distance, int threads)
-      : tree(points, count, dim, true, threads),
+      : tree(points, count, dim, !tables(count, dim), threads),
         dim(dim),
         distance(distance),
         prices(slots()),
-        lowest_prices_((tree.node(tree.levels - 1, 0) + 1) * kTile) {
+        lowest_prices_(tree.nodes() * kTile) {
     std::fill_n(prices.data(), count, T(0));
     std::fill(prices.data() + count, prices.data() + slots(), kInfinity<T>);
-    std::fill_n(lowest_prices_.data(), (tree.node(tree.levels - 1, 0) + 1) * kTile, kInfinity<T>);
+    std::fill_n(lowest_prices_.data(), tree.nodes() * kTile, kInfinity<T>);
     settle_prices();
   }
 
   int count() const { return tree.count; }
   int slots() const { return tree.tiles * kTile; }
 
-  PM_INLINE bool tabled() const {
-    return dim > kFewAuctionAxes && count() <= 128 * std::min<int>(dim, 64);
-  }
+  PM_INLINE bool tabled() const { return tables(count(), dim); }
   int64_t point_size() const { return tabled() ? slots() : dim; }
 
   // The bidders' points, in the order of their tree.
@@ -155,6 +153,10 @@ class Market {
   }
 
  private:
+  static PM_INLINE bool tables(int count, Dim dim) {
+    return dim > kFewAuctionAxes && count <= 128 * std::min<int>(dim, 64);
+  }
+
   template <class Difference>
   PM_INLINE V measured(Difference&& difference) const {
     V measure = Measure::first(difference(0));
@@ -164,12 +166,11 @@ class Market {
 
   // One bit for each child that may hold a value below the limit.
   PM_INLINE uint32_t promising(const T* point, int64_t node, T limit) const {
-    const T *lows = &tree.boxes[node * 2 * dim * kTile], *highs = lows + dim * kTile;
     uint32_t hopeless = 0;
     for (int part = 0; part < kTile; part += kWidth) {
       const V nearest = tabled() ? V{} : measured([&](int64_t axis) {
-        const int64_t at = axis * kTile + part;
-        return gap(splat(point[axis]), load(lows + at), load(highs + at));
+        const T* lows = &tree.boxes[(node * 2 * dim + axis) * kTile + part];
+        return gap(splat(point[axis]), load(lows), load(lows + dim * kTile));
       });
       const V bounds = nearest + load(&lowest_prices_[node * kTile + part]);
       hopeless |= at_most_bits(splat(limit), bounds) << part;

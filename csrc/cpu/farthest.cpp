@@ -49,7 +49,7 @@ class Pruned {
   Pruned(const Tree<T>& tree, Dim dim)
       : tree_(tree),
         clearances_(tree, dim),
-        children_(size_t(tree.node(tree.levels - 1, 1)) * kTile),
+        children_(size_t(tree.nodes()) * kTile),
         greatest_(children_),
         slots_(children_) {
     std::fill_n(greatest_.data(), children_, kTaken<T>);

@@ -69,7 +69,7 @@ void run_auction(Solve& solve, const Pair<T>& pair, int bidding_side, bool may_g
 template <class T>
 std::vector<int32_t> find_partners(Solve& solve, const Pair<T>& pair) {
   // Boxes prune better, and the first bound is tighter, when the more spread-out cloud bids.
-  const int side = pair.spread(1) > pair.spread(0);
+  const int side = pair.count > 2 * kTile && pair.spread(1) > pair.spread(0);
   solve.rtol < kFloatReach ? run_auction<double>(solve, pair, side, true)
                            : run_auction<T>(solve, pair, side, true);
   // The prices ran out of digits. Unguessed ones rise no further than they must.

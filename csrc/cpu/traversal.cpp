@@ -26,7 +26,7 @@ class Walk {
       const int count = std::min<int64_t>(kLanes<T>, end - first);
       queries_.take(own_, first);
       holder_.clear();
-      if (tree_.levels) {
+      if (tree_.sorted) {
         const int64_t place = (first - begin) % (kDescents * kTile);
         if (!place) descend(first / kTile, ceil_div(end, kTile));
         climb(first / kTile, starts_[place / kTile]);

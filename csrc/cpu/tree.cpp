@@ -67,12 +67,7 @@ PM_INLINE void enclose(Tree<T>& tree, int level, int64_t child, bool present) {
 
 template <class T>
 void build_boxes(Tree<T>& tree, int threads) {
-  int nodes = 0, width = tree.tiles;
-  do {
-    width = ceil_div(width, kTile);
-    tree.level_start[tree.levels++] = nodes;
-    nodes += width;
-  } while (width > 1);
+  const int nodes = tree.nodes();
   tree.boxes = Buffer<T>(size_t(nodes) * 2 * tree.dim * kTile);
   tree.lowest_ids = Buffer<int32_t>(size_t(nodes) * kTile);
   tree.children = Buffer<uint16_t>(nodes);
@@ -97,12 +92,17 @@ Tree<T>::Tree(const T* points, int count, int dim, bool sorted, int threads)
     : count(count),
       dim(dim),
       tiles(ceil_div(count, kTile)),
+      sorted(sorted),
       coordinates(size_t(tiles) * dim * kTile),
       ids(size_t(tiles) * kTile) {
   parallel_ranges(threads, tiles, kTilesPerTask, [&](int64_t begin, int64_t end) {
     dim == 3 ? fill_tiles(*this, points, begin, end, std::integral_constant<int, 3>{})
              : fill_tiles(*this, points, begin, end, dim);
   });
+  for (int width = tiles; !levels || width > 1; ++levels) {
+    width = ceil_div(width, kTile);
+    level_start[levels + 1] = level_start[levels] + width;
+  }
   if (!sorted || !count) return;
   order_tiles(*this, threads);
   build_boxes(*this, threads);

@@ -11,13 +11,14 @@ constexpr int kTile = 16;
 template <class T>
 struct Tree {
   int count = 0, dim = 0, tiles = 0;
+  bool sorted = false;  // else the points keep their order, and the nodes have no boxes
   // [tile][axis][16], the last tile filled up with +inf.
   Buffer<T> coordinates;
   // [tile][16]: each point's row in the cloud; kNoIndex for the filling.
   Buffer<int32_t> ids;
 
   // Child c of node n on level l is node 16 n + c on level l - 1, or that tile if l is 0. The last
-  // level is one node. A tree that was not sorted has no levels.
+  // level is one node.
   int levels = 0;
   int level_start[8] = {};
   // [node][low, high][axis][16 children]. An absent child is the empty box from +inf to -inf.
@@ -33,6 +34,7 @@ struct Tree {
 
   const T* tile(int64_t index) const { return &coordinates[index * dim * kTile]; }
   int64_t node(int level, int64_t index) const { return level_start[level] + index; }
+  int nodes() const { return level_start[levels]; }
   const T* lows(int64_t node) const { return &boxes[node * 2 * dim * kTile]; }
   const T* highs(int64_t node) const { return lows(node) + dim * kTile; }
 };
