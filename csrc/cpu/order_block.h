@@ -9,12 +9,12 @@
 #include <algorithm>
 
 #include "cpu/networks.h"
-#include "cpu/simd.h"
-#include "cpu/tree.h"
+#include "cpu/order_run.h"
 
 namespace pm {
 
 constexpr int kBlockTiles = kLanes<uint32_t>;
+static_assert(kSampledTiles >= kBlockTiles, "a block's spans must hold all its points");
 
 struct BlockKeys {
   using U = Vec<uint32_t>;
@@ -96,6 +96,43 @@ PM_INLINE void split_groups(BlockKeys* keys) {
 inline __attribute__((noinline)) void split_block(BlockKeys* keys) {
   in_registers<kTile>(keys,
                       [](BlockKeys* held) __attribute__((always_inline)) { split_groups(held); });
+}
+
+// Returns false, having done nothing, if a byte is too coarse for the points' places.
+// `old` and `old_ids` are room for a copy of the run.
+template <class T, class Dim>
+PM_INLINE bool order_block(Run<T, Dim> run, T* __restrict old, int32_t* __restrict old_ids) {
+  T* const start = run.coordinates;
+  const auto spans = run.widest_spans();
+  const T width = spans[0].width, scale = (BlockKeys::kNowhere - T(0.5)) / width;
+  if (width == 0) return true;
+  if (!(8 * spans[0].lane_width > width && scale < kInfinity<T>)) return false;
+
+  using Whole = typename VectorOf<int32_t, 4 * kLanes<T>>::type;
+  BlockKeys keys[kTile];
+  std::memset(keys, 255, sizeof keys);
+  for (int slot = 0; slot < run.tiles * kTile; slot += kLanes<T>) {
+    Whole key{};
+    for (const Span<T>& span : spans) {
+      const Vec<T> some = load(start + run.offset(slot) + span.axis * kTile);
+      const Vec<T> place = vmin((some - span.low) * scale, splat<T>(BlockKeys::kNowhere));
+      key = (key | __builtin_convertvector(place, Whole)) << 8;
+    }
+    key |= __builtin_convertvector(lane_numbers<T>(), Whole) + slot;
+    std::memcpy(reinterpret_cast<int32_t*>(keys) + slot, &key, sizeof key);
+  }
+  split_block(keys);
+
+  std::copy_n(start, run.tiles * run.stride(), old);
+  std::copy_n(run.ids, run.tiles * kTile, old_ids);
+  for (int64_t tile = 0; tile < run.tiles; ++tile)
+    for (int slot = 0; slot < kTile; ++slot) {
+      const size_t source = keys[slot].bits[tile] & 255;
+      for (int64_t axis = 0; axis < run.dim; ++axis)
+        start[tile * run.stride() + axis * kTile + slot] = old[run.offset(source) + axis * kTile];
+      run.ids[tile * kTile + slot] = old_ids[source];
+    }
+  return true;
 }
 
 }  // namespace pm
