@@ -35,7 +35,7 @@ class Auction {
       : solve_(solve),
         count_(solve.count),
         threads_(count_ >= kSharedSize ? solve.threads : 1),
-        market_(objects, count_, dim, solve.distance, threads_),
+        market_(objects, count_, dim, solve.distance, worth_tabling(dim), threads_),
         bidding_(market_, bidders, threads_) {}
 
   // Ends when the solve is over, or when the prices have no more digits to give.
@@ -124,6 +124,11 @@ class Auction {
     for (int bidder : bidding_.waiting)
       regret += bidding_.value(bidder, objects[bidder]) - bidding_.listed_offer(bidder).best;
     return regret < 0.2 * solve_.rtol * solve_.known.lower * count_;
+  }
+
+  // Not if the table would dwarf the clouds.
+  bool worth_tabling(int64_t dim) const {
+    return dim > kFewAuctionAxes && count_ <= std::clamp<int64_t>(4096, 16 * dim, 128 * dim);
   }
 
   // In many dimensions a centroid says little about its points.

@@ -2,8 +2,8 @@
 // inside it, so its distance plus that price is at most any value there. Rounding is monotone, so
 // that holds for the computed values too.
 //
-// In many dimensions boxes rule out little and a distance is dear. A bidder's "point" is then its
-// row of a table of all distances, if that table is at most 64 times the size of the clouds.
+// In many dimensions boxes rule out little and a distance is dear. A bidder's "point" may then be
+// its row of a table of all distances.
 #pragma once
 
 #include <algorithm>
@@ -45,8 +45,8 @@ class Market {
   const Distance distance;
   const Buffer<T> prices;
 
-  Market(const T* points, int count, Dim dim, Distance distance, int threads)
-      : tree(points, count, dim, !tables(count, dim), threads),
+  Market(const T* points, int count, Dim dim, Distance distance, bool tabled, int threads)
+      : tree(points, count, dim, !tabled, threads),
         dim(dim),
         distance(distance),
         prices(slots()),
@@ -60,7 +60,7 @@ class Market {
   int count() const { return tree.count; }
   int slots() const { return tree.tiles * kTile; }
 
-  PM_INLINE bool tabled() const { return tables(count(), dim); }
+  PM_INLINE bool tabled() const { return dim > kFewAuctionAxes && !tree.sorted; }
   int64_t point_size() const { return tabled() ? slots() : dim; }
 
   // The bidders' points, in the order of their tree.
@@ -153,10 +153,6 @@ class Market {
   }
 
  private:
-  static PM_INLINE bool tables(int count, Dim dim) {
-    return dim > kFewAuctionAxes && count <= 128 * std::min<int>(dim, 64);
-  }
-
   template <class Difference>
   PM_INLINE V measured(Difference&& difference) const {
     V measure = Measure::first(difference(0));

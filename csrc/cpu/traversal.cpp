@@ -6,8 +6,6 @@
 // costs as much as a tile, so tests come in batches, and only a long list is taken nearest first.
 #include "cpu/traversal.h"
 
-#include <limits>
-
 #include "cpu/k_nearest.h"
 #include "cpu/nearest.h"
 #include "cpu/parallel.h"
@@ -125,22 +123,30 @@ class Walk {
     return reached;
   }
 
-  // The one of these children that is closest to the middle of the queries' box.
+  // The one of these children that is closest to the middle of the queries' box. Among equals, the
+  // one with the lowest id is likeliest to rule out the others.
   PM_INLINE int closest(int64_t node, uint32_t children) const {
     const T *lows = tree_.lows(node), *highs = tree_.highs(node);
-    Ints<T> best = splat(std::numeric_limits<Int<T>>::max());
+    Vec<T> measures[kTile / kLanes<T>], least = splat(kInfinity<T>);
     for (int slot = 0; slot < kTile; slot += kLanes<T>) {
-      const Vec<T> measures = queries_.accumulate([&](int64_t axis) {
+      const Vec<T> some = measures[slot / kLanes<T>] = queries_.accumulate([&](int64_t axis) {
         const int64_t row = axis * kTile;
         return gap(splat(low_[row] / 2 + high_[row] / 2), load(lows + row + slot),
                    load(highs + row + slot));
       });
-      const Ints<T> numbers = lane_numbers<T>() + slot;
-      const Ints<T> keys = (Ints<T>(measures) & -kTile) | numbers;
-      best =
-          ((splat<Int<T>>(1) << numbers) & splat<Int<T>>(children)) != 0 ? vmin(best, keys) : best;
+      const Ints<T> bits = splat<Int<T>>(1) << (lane_numbers<T>() + slot);
+      least = (bits & splat<Int<T>>(children)) != 0 ? vmin(least, some) : least;
     }
-    return min_across(best)[0] % kTile;
+    least = min_across(least);
+    uint32_t tied = 0;
+    for (int slot = 0; slot < kTile; slot += kLanes<T>)
+      tied |= at_most_bits(measures[slot / kLanes<T>], least) << slot;
+    tied &= children;
+    int best = __builtin_ctz(tied);
+    const int32_t* ids = &tree_.lowest_ids[node * kTile];
+    for_each_bit(tied & (tied - 1),
+                 [&](int child) { best = ids[child] < ids[best] ? child : best; });
+    return best;
   }
 
   Q queries_;
