@@ -197,7 +197,8 @@ def weights(values: Tensor, batch: Clouds, side: int) -> Tensor:
             f"{name} must have one weight per point, shape {tuple(points.shape[:2])}, "
             f"not {tuple(values.shape)}"
         )
-    values = batch.fill_padding(to_device(values, points.device, points.dtype), side)
+    # A copy: the caller may change its own tensor before the backward pass.
+    values = batch.fill_padding(to_device(values, points.device, points.dtype).clone(), side)
     if _modes.readable(values) and (values < 0).any():
         raise ValueError(f"{name} must not be negative")
     return values
