@@ -145,6 +145,21 @@ def test_title_does_not_make_up_for_a_lost_atom(read):
         read(table("C {x} {y} {z}", "4\nframe 1 2 3\n"))
 
 
+def test_a_labelled_origin_is_a_point(read):
+    assert len(read("3\nOrigin 0 0 0\nP1 1.5 2.5 3.5\nP2 4.5 5.5 6.5").points) == 3
+
+
+def test_only_xyz_files_have_atomic_numbers(tmp_path):
+    for name, first in (("a.pts", [5, 0.5, 0.25]), ("a.xyz", [0.5, 0.25, 0.75])):
+        (tmp_path / name).write_text("3\nscan\n5 0.5 0.25 0.75\n2 0.1 0.7 0.8\n5 0.3 0.5 0.7")
+        assert io.read_cloud(tmp_path / name).points[0].tolist() == first
+
+
+@pytest.mark.parametrize("ending", "\v\f\x1e\x85\u2028\u2029")
+def test_rare_line_endings(read, ending):
+    assert read(table("{x} {y} {z}").replace("\n", ending)).points.tolist() == POINTS
+
+
 def test_rows_beyond_the_count_are_read_with_a_note(read, caplog):
     assert read(table("C {x} {y} {z}", "2\nframe 1 2 3\n")).points.tolist() == POINTS
     assert "read 3 points, though its count line says 2" in caplog.text

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ._columns import header_names, named_positions
 from ._rows import is_number
 
-_ELEMENT = re.compile(r"[A-Z][A-Za-z]?\d*")
+_ELEMENT = re.compile(r"[A-Z][A-Za-z]?")
 _LAST_ELEMENT = 118
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 AXES = ("x", "y", "z")
+_LINE_ENDINGS = ("\r\n", *"\r\v\f\x1c\x1d\x1e\x85\u2028\u2029")  # those of str.splitlines
 
 notes = logging.getLogger("pointmetrics.io")
 
@@ -42,7 +43,9 @@ def decode(data: bytes) -> str:
     import webencodings
 
     text: str = webencodings.decode(data, "utf-8")[0]
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    for ending in _LINE_ENDINGS:
+        text = text.replace(ending, "\n") if ending[0] in text else text
+    return text
 
 
 def require(claimed: int, held: int, unit: str) -> None:
