@@ -24,8 +24,8 @@ def table(row, head="", foot="", decimal="."):
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, **options):
-        path = tmp_path / "cloud.csv"
+    def read(content, name="cloud.csv", **options):
+        path = tmp_path / name
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         return io.read_cloud(path, **options)
 
@@ -137,7 +137,7 @@ TITLES += ["i = 0, time = 0.5, E = -17.1", 'Lattice="9 0 0 0 9 0 0 0 9" pbc="T T
 @pytest.mark.parametrize("title", TITLES)
 @pytest.mark.parametrize("row", ["Cl {x} {y} {z}", "C{i}\t{x}\t{y}\t{z}\t0.1", " 8 {x} {y} {z}"])
 def test_molecule_title_is_no_atom(read, title, row):
-    assert read(table(row, f"3\n{title}\n", "\n")).points.tolist() == POINTS
+    assert read(table(row, f"3\n{title}\n", "\n"), name="a.xyz").points.tolist() == POINTS
 
 
 def test_title_does_not_make_up_for_a_lost_atom(read):
@@ -149,10 +149,11 @@ def test_a_labelled_origin_is_a_point(read):
     assert len(read("3\nOrigin 0 0 0\nP1 1.5 2.5 3.5\nP2 4.5 5.5 6.5").points) == 3
 
 
-def test_only_xyz_files_have_atomic_numbers(tmp_path):
-    for name, first in (("a.pts", [5, 0.5, 0.25]), ("a.xyz", [0.5, 0.25, 0.75])):
-        (tmp_path / name).write_text("3\nscan\n5 0.5 0.25 0.75\n2 0.1 0.7 0.8\n5 0.3 0.5 0.7")
-        assert io.read_cloud(tmp_path / name).points[0].tolist() == first
+def test_atomic_numbers_outside_an_xyz_file_are_ambiguous(read):
+    text = table("8 {x} {y} {z}", "3\nscan\n")
+    with pytest.raises(io.ReadError, match="may hold atomic numbers"):
+        read(text, name="scan.pts")
+    assert read(text, name="scan.pts", columns=(2, 3, 4)).points.tolist() == POINTS
 
 
 @pytest.mark.parametrize("ending", "\v\f\x1e\x85\u2028\u2029")

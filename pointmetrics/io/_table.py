@@ -47,8 +47,9 @@ def _read_frames(lines: list[str], titles: list[int], source: Source) -> np.ndar
             f"its frames have {min(sizes):,} to {max(sizes):,} atoms; save each in its own file"
         )
     atoms = lines[titles[0] + 1 :][: sizes[0]]
-    is_xyz = source.path.suffix.lower() == ".xyz"
-    if is_xyz and not source.columns and numbers_its_elements(sample_lines(atoms)):
+    if not source.columns and numbers_its_elements(sample_lines(atoms)):
+        if source.path.suffix.lower() != ".xyz":
+            raise ValueError(f"column 1 may hold atomic numbers; {CHOOSE} 2,3,4 or --columns 1,2,3")
         notes.warning("%s: took column 1 for atomic numbers", source.path)
         source = replace(source, columns=(2, 3, 4))
     if is_atom(lines[titles[0]].split()):
