@@ -72,6 +72,12 @@ def test_modules_depend_on_no_torch_or_cuda_library_and_export_one_symbol():
         assert exported == [f"PyInit_{module.name.split('.')[0]}"]
 
 
+@pytest.mark.skipif(not shutil.which("clang++"), reason="needs Clang")
+def test_clang_accepts_the_cpu_kernels():
+    sources = ROOT.glob("csrc/cpu/*.cpp")
+    run("clang++", "-std=c++17", "-fsyntax-only", "-I", ROOT / "csrc", *sources)
+
+
 def test_sdist_holds_every_native_source_and_the_weights(source):
     with tarfile.open(make_sdist(source)) as archive:
         names = {name.partition("/")[2] for name in archive.getnames()}

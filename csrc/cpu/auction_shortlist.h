@@ -18,7 +18,7 @@ class Shortlist {
  public:
   // The best two of the list at today's prices.
   PM_INLINE Offer<T> offer(const T* prices) const {
-    Vec<T> listed;
+    Vec<T> listed{};
     for (int lane = 0; lane < kLanes<T>; ++lane) listed[lane] = prices[objects_[lane]];
     return ranked(distances_ + listed);
   }

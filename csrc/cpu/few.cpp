@@ -30,7 +30,7 @@ bool fill_heaps(const T* queries, int count, const T* candidates, int begin, int
       finite = finite && all_finite(candidates + int64_t(first) * dim, int64_t(kLanes<T>) * dim);
     Entry<T>* heap = heaps + int64_t(query) * k;
     for_each_bit(lanes & at_most_bits(measures, splat(heap->first)), [&](int lane) {
-      const Entry<T> entry{measures[lane], first + lane};
+      const Entry<T> entry{T(measures[lane]), first + lane};
       if (!(entry < *heap)) return;
       std::pop_heap(heap, heap + k);
       heap[k - 1] = entry;
