@@ -25,7 +25,7 @@ OUR_KERNELS = "_ZN2pm"  # how the mangled names of namespace pm begin
 BENCHMARKS = {
     "bench-search": ["chamfer", "knn", "gps", "memory", "matrix"],
     "bench-transport": ["emd", "evaluate"],
-    "bench-rest": ["farthest", "ball", "episode", "drop-in"],
+    "bench-rest": ["farthest", "sweep-ball", "episode", "drop-in"],
 }
 TAIL = 60  # lines of a failed step's log that go in the report
 

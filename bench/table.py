@@ -20,7 +20,7 @@ def targets(case: Case, ours: dict[str, Any], ratio: float | None) -> dict[str, 
     """Whether each target is met; None if it was not measured."""
     met: dict[str, bool | None] = {}
     if case.ratio:
-        met[f"{case.ratio:.2g}x"] = None if ratio is None else ratio >= case.ratio
+        met[f"{round(case.ratio, 2):g}x"] = None if ratio is None else ratio >= case.ratio
     limits = [
         (case.seconds, "seconds", duration),
         (case.kernel_seconds, "kernel_seconds", lambda limit: f"{duration(limit)} in kernels"),

@@ -38,3 +38,11 @@ def test_a_dry_run_refills_the_table_alone(tuning, tmp_path):
     assert tuning.read_table(after) != tuning.read_table(before)
     assert "// Source: measured on the CPU, in a dry run.\n" in after
     assert after.split("}  // namespace tuned")[1] == before.split("}  // namespace tuned")[1]
+
+
+def test_the_gpu_script_names_cases_that_a_card_and_a_dry_run_both_have():
+    from bench.cases import CASES
+    from bench.gpu_report import BENCHMARKS
+
+    for prefix in (prefix for step in BENCHMARKS.values() for prefix in step):
+        assert all(any(name.startswith(prefix) for name in cases) for cases in CASES.values())
