@@ -40,7 +40,8 @@ def test_a_dry_run_refills_the_table_alone(tuning, tmp_path):
     assert after.split("}  // namespace tuned")[1] == before.split("}  // namespace tuned")[1]
 
 
-def test_the_gpu_script_names_cases_that_a_card_and_a_dry_run_both_have():
+def test_the_gpu_script_names_cases_that_a_card_and_a_dry_run_both_have(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
     from bench.cases import CASES
     from bench.gpu_report import BENCHMARKS
 
