@@ -107,23 +107,20 @@ PM_INLINE uint32_t lane_bits(Mask mask) {
 #endif
 }
 
-// lane_bits(a <= b), without the trip through a vector that GCC makes under AVX-512.
-template <class V>
-PM_INLINE uint32_t at_most_bits(V a, V b) {
+// lane_bits of a < b or a <= b, without the trip through a vector that GCC makes under AVX-512.
+template <bool OrEqual = false, class V>
+PM_INLINE uint32_t less_bits(V a, V b) {
 #if defined(__AVX512F__)
-  if constexpr (std::is_same_v<V, Vec<float>>) return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ);
-  if constexpr (std::is_same_v<V, Vec<double>>) return _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ);
+  constexpr int kTest = OrEqual ? _CMP_LE_OQ : _CMP_LT_OQ;
+  if constexpr (std::is_same_v<V, Vec<float>>) return _mm512_cmp_ps_mask(a, b, kTest);
+  if constexpr (std::is_same_v<V, Vec<double>>) return _mm512_cmp_pd_mask(a, b, kTest);
 #endif
-  return lane_bits(a <= b);
+  return OrEqual ? lane_bits(a <= b) : lane_bits(a < b);
 }
 
 template <class V>
-PM_INLINE uint32_t less_bits(V a, V b) {
-#if defined(__AVX512F__)
-  if constexpr (std::is_same_v<V, Vec<float>>) return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ);
-  if constexpr (std::is_same_v<V, Vec<double>>) return _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ);
-#endif
-  return lane_bits(a < b);
+PM_INLINE uint32_t at_most_bits(V a, V b) {
+  return less_bits<true>(a, b);
 }
 
 // The places of each byte's set bits.
